@@ -1,0 +1,23 @@
+"""Settings shared by all tests: no network, no windows, repeatable property tests."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set in the environment, so that the processes which tests start inherit them.
+os.environ["GPBO_OFFLINE"] = "1"
+os.environ["MPLBACKEND"] = "Agg"
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The folder of real data sets. A test that asks for it is skipped without one."""
+    folder = os.environ.get("GPBO_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set GPBO_DATA to the folder of real data sets")
+    return Path(folder).resolve()
