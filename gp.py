@@ -1,0 +1,137 @@
+"""Gaussian-process regression and model selection by empirical Bayes. Points are rows.
+
+    X            (n, d) inputs
+    Y            (n,) targets, with a prior mean of zero
+    hyperparams  one positive vector: noise variance, signal variance, length scale or scales
+    cov_func     any JAX function (X1, X2, hyperparams) -> (n1, n2), without the noise
+
+Importing this module turns on JAX's 64-bit mode.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+import gp_linalg
+from gp_checks import (
+    as_hyperparams,
+    as_points,
+    as_vector,
+    require_ascent,
+    require_covariance_shape,
+    require_factorized,
+    require_finite,
+    require_positive,
+)
+from gp_progress import progress_bar
+
+jax.config.update("jax_enable_x64", True)
+
+CovFunc = Callable[[Array, Array, Array], Array]
+
+_PREDICTION_CHUNK = 2048
+
+
+def param_transform(unconstrained: ArrayLike) -> Array:
+    """Map any real vector to positive hyperparameters."""
+    return jnp.exp(jnp.asarray(unconstrained, float))
+
+
+def inverse_param_transform(hyperparams: ArrayLike) -> Array:
+    """Map positive hyperparameters to the vector that the optimizer moves."""
+    require_positive("hyperparams", hyperparams)
+    return jnp.log(jnp.asarray(hyperparams, float))
+
+
+def log_marginal_likelihood(
+    cov_func: CovFunc, X: ArrayLike, Y: ArrayLike
+) -> Callable[[ArrayLike], Array]:
+    """Return unconstrained -> log N(Y; 0, K + noise·I), which JAX can differentiate."""
+    X = as_points("X", X)
+    Y = as_vector("Y", Y, rows_of=X)
+
+    @jax.jit
+    def log_density(unconstrained: Array, X: Array, Y: Array) -> Array:
+        hyperparams = param_transform(unconstrained)
+        K = require_covariance_shape(cov_func(X, X, hyperparams), len(X))
+        return gp_linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
+
+    return lambda unconstrained: log_density(as_hyperparams(unconstrained), X, Y)
+
+
+def gp_posterior(
+    cov_func: CovFunc, X: ArrayLike, Y: ArrayLike, hyperparams: ArrayLike
+) -> Callable[[ArrayLike], tuple[Array, Array]]:
+    """Factorize once, and return X_star -> (mean, variance) of the latent function."""
+    X = as_points("X", X)
+    Y = as_vector("Y", Y, rows_of=X)
+    hyperparams = as_hyperparams(hyperparams)
+    require_positive("hyperparams", hyperparams)
+
+    K = require_covariance_shape(cov_func(X, X, hyperparams), len(X))
+    posterior = gp_linalg.condition(K, Y, noise=hyperparams[0])
+    require_factorized(posterior.alpha)
+
+    def prior_variance(x: Array) -> Array:
+        return cov_func(x[None], x[None], hyperparams)[0, 0]
+
+    def predict_chunk(X_star: Array) -> tuple[Array, Array]:
+        K_cross = cov_func(X, X_star, hyperparams)
+        prior = jax.vmap(prior_variance)(X_star)
+        mean = gp_linalg.posterior_mean(posterior, K_cross)
+        return mean, gp_linalg.posterior_variance(posterior, K_cross, prior)
+
+    def predict(X_star: ArrayLike) -> tuple[Array, Array]:
+        X_star = as_points("X_star", X_star, columns_of=X)
+        starts = range(0, len(X_star), _PREDICTION_CHUNK)
+        chunks = [predict_chunk(X_star[start : start + _PREDICTION_CHUNK]) for start in starts]
+        means, variances = zip(*chunks, strict=True)
+        return jnp.concatenate(means), jnp.concatenate(variances)
+
+    return predict
+
+
+def neg_log_predictive_density(
+    Y_test: ArrayLike, mean: ArrayLike, var: ArrayLike, noise_variance: ArrayLike
+) -> Array:
+    """The mean over test points of −log N(y; mean, var + noise_variance)."""
+    Y_test = as_vector("Y_test", Y_test)
+    mean = as_vector("mean", mean, rows_of=Y_test)
+    variance = as_vector("var", var, rows_of=Y_test) + jnp.squeeze(jnp.asarray(noise_variance))
+    require_positive("var + noise_variance", variance)
+    return jnp.mean(0.5 * jnp.log(2 * jnp.pi * variance) + 0.5 * (Y_test - mean) ** 2 / variance)
+
+
+def empirical_bayes(
+    cov_func: CovFunc,
+    X: ArrayLike,
+    Y: ArrayLike,
+    unconstrained_init: ArrayLike,
+    step_size: float,
+    T: int,
+    *,
+    progress: bool = True,
+) -> tuple[Array, Array]:
+    """Take T steps of gradient ascent on the log marginal likelihood.
+
+    Returns the final unconstrained vector and its log marginal likelihood.
+    """
+    require_finite("unconstrained_init", unconstrained_init)
+    require_positive("step_size", step_size)
+    if T < 0:
+        raise ValueError(f"T is a number of steps and cannot be negative; got {T}.")
+    value_and_gradient = jax.jit(jax.value_and_grad(log_marginal_likelihood(cov_func, X, Y)))
+
+    unconstrained = as_hyperparams(unconstrained_init)
+    start, gradient = value_and_gradient(unconstrained)
+    require_factorized(start)
+    value = start
+    for _ in progress_bar(range(T), description="empirical Bayes", enabled=progress):
+        unconstrained = unconstrained + step_size * gradient
+        value, gradient = value_and_gradient(unconstrained)
+
+    require_ascent(start, value, step_size)
+    return unconstrained, value

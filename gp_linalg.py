@@ -1,0 +1,208 @@
+"""The Cholesky algebra of a Gaussian process: density, derivative rules, conditioning.
+
+Notation, shared by every module that stands on this one:
+
+    K      (n, n) prior covariance of the training points; symmetric
+    noise  the noise variance, a scalar or (n,)
+    C      K + noise·I, the covariance of the observations y
+    L      the lower Cholesky factor of C
+    alpha  C⁻¹ y
+    mask   (n,) bool, False on rows that only pad the data to a size already compiled
+
+A C-ordered matrix is its transpose in LAPACK's order. The `.T`s around factorizations and
+solves below are free, and spare XLA a copy that costs as much as the factorization.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental.buffer_callback import buffer_callback
+from jax.typing import ArrayLike
+from scipy.linalg import lapack
+
+
+class Posterior(NamedTuple):
+    """A Gaussian process conditioned on its observations."""
+
+    chol: Array
+    alpha: Array
+    mask: Array
+
+
+def gaussian_log_density(
+    K: Array, y: ArrayLike, noise: ArrayLike, mask: ArrayLike | None = None
+) -> Array:
+    """log N(y; 0, K + noise·I), or NaN if that matrix is not positive definite."""
+    K, y, noise, mask = _isolate_padding(K, y, noise, mask)
+    return _unnormalized_log_density(K, y, noise) - 0.5 * jnp.sum(mask) * np.log(2 * np.pi)
+
+
+def condition(K: Array, y: ArrayLike, noise: ArrayLike, mask: ArrayLike | None = None) -> Posterior:
+    """Factorize once, for any number of predictions."""
+    K, y, noise, mask = _isolate_padding(K, y, noise, mask)
+    chol = cholesky(add_to_diagonal(K, noise))
+    return Posterior(chol, _cholesky_solve(chol, y), mask)
+
+
+def posterior_mean(posterior: Posterior, K_cross: Array) -> Array:
+    """The mean at m new points, from their (n, m) covariance with the training points."""
+    return posterior.alpha @ K_cross
+
+
+def posterior_variance(posterior: Posterior, K_cross: Array, prior_variance: ArrayLike) -> Array:
+    """The latent function's variance at m new points; never negative."""
+    explained = jnp.sum(_whiten_cross(posterior, K_cross) ** 2, axis=0)
+    return jnp.maximum(prior_variance - explained, 0.0)
+
+
+def posterior_covariance(posterior: Posterior, K_cross: Array, prior_covariance: Array) -> Array:
+    """The latent function's (m, m) covariance at m new points."""
+    whitened = _whiten_cross(posterior, K_cross)
+    return prior_covariance - whitened.T @ whitened
+
+
+def precision(posterior: Posterior) -> Array:
+    """C⁻¹."""
+    inverse_chol = whiten(posterior.chol, jnp.eye(len(posterior.alpha)))
+    return inverse_chol.T @ inverse_chol
+
+
+def leave_one_out(posterior: Posterior, y: ArrayLike) -> tuple[Array, Array]:
+    """Mean and variance, noise included, of each observation given all the others.
+
+    Rasmussen and Williams (2006), equation 5.12.
+    """
+    inverse_chol = whiten(posterior.chol, jnp.eye(len(posterior.alpha)))
+    variance = 1 / jnp.sum(inverse_chol**2, axis=0)
+    return y - posterior.alpha * variance, variance
+
+
+def cholesky(C: Array) -> Array:
+    """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
+    return lax.linalg.cholesky(C.T, symmetrize_input=False)
+
+
+def whiten(chol: Array, B: Array) -> Array:
+    """L⁻¹ B, for a matrix B."""
+    return lax.linalg.triangular_solve(chol.T, B.T, left_side=False, lower=False).T
+
+
+def add_to_diagonal(K: Array, values: ArrayLike) -> Array:
+    """K + diag(values), in a form that XLA fuses with whatever computes K."""
+    return K + jnp.where(jnp.eye(len(K), dtype=bool), values, 0.0)
+
+
+def padded_size(n: int, smallest: int = 32, per_doubling: int = 1) -> int:
+    """The first size at or above n on a ladder with `per_doubling` rungs to each power of two.
+
+    JAX compiles once for each shape, so padding to the ladder needs about log n compilations.
+    """
+    if n <= smallest:
+        return smallest
+    step = max((1 << ((n - 1).bit_length() - 1)) // per_doubling, 16)
+    return -(-n // step) * step
+
+
+def pad_rows(array: ArrayLike, size: int) -> np.ndarray:
+    """The array with rows of zeros appended, up to `size` rows."""
+    array = np.asarray(array)
+    padded = np.zeros((size, *array.shape[1:]), array.dtype)
+    padded[: len(array)] = array
+    return padded
+
+
+def _isolate_padding(
+    K: Array, y: ArrayLike, noise: ArrayLike, mask: ArrayLike | None
+) -> tuple[Array, Array, Array, Array]:
+    """Turn padding rows into independent N(0, 1) variables observed at zero."""
+    y = jnp.asarray(y, K.dtype)
+    noise = jnp.broadcast_to(jnp.asarray(noise, K.dtype), y.shape)
+    if mask is None:
+        return K, y, noise, jnp.ones(y.shape, bool)
+    mask = jnp.asarray(mask)
+    K = jnp.where(mask[:, None] & mask[None, :], K, 0.0)
+    return K, jnp.where(mask, y, 0.0), jnp.where(mask, noise, 1.0), mask
+
+
+def _whiten_cross(posterior: Posterior, K_cross: Array) -> Array:
+    return whiten(posterior.chol, jnp.where(posterior.mask[:, None], K_cross, 0.0))
+
+
+def _cholesky_solve(chol: Array, b: Array) -> Array:
+    return jax.scipy.linalg.cho_solve((chol.T, False), b)
+
+
+def _density_from_factor(chol: Array, y: Array, alpha: Array) -> Array:
+    return -0.5 * y @ alpha - jnp.sum(jnp.log(jnp.diagonal(chol)))
+
+
+@jax.custom_jvp
+def _unnormalized_log_density(K: Array, y: Array, noise: Array) -> Array:
+    chol = cholesky(add_to_diagonal(K, noise))
+    return _density_from_factor(chol, y, jax.scipy.linalg.cho_solve((chol, True), y))
+
+
+@_unnormalized_log_density.defjvp
+def _log_density_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    """d log p = ½ tr((ααᵀ − C⁻¹) dC) − αᵀ dy: cheaper than differentiating the factorization."""
+    K, y, noise = primals
+    dK, dy, dnoise = tangents
+    value, alpha, upper_inverse = _solve_and_invert(add_to_diagonal(K, noise), y)
+    # dK is symmetric, so the upper triangle counts twice and the lower one is never formed.
+    index = jnp.arange(len(y))
+    share = 0.5 + 0.5 * jnp.sign(index[None, :] - index[:, None]).astype(K.dtype)
+    weights = share * (jnp.outer(alpha, alpha) - upper_inverse)
+    noise_weights = 0.5 * (alpha**2 - jnp.diagonal(upper_inverse))
+    return value, jnp.vdot(weights, dK) + noise_weights @ dnoise - alpha @ dy
+
+
+@jax.custom_jvp
+def _solve_and_invert(C: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The unnormalized log density, alpha, and a matrix whose upper triangle is that of C⁻¹."""
+    return lax.platform_dependent(C, y, cpu=_invert_with_lapack, default=_invert_on_device)
+
+
+@_solve_and_invert.defjvp
+def _solve_and_invert_jvp(
+    primals: Sequence[Array], tangents: Sequence[Array]
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """d(C⁻¹) = −C⁻¹ dC C⁻¹, which second derivatives of the density need."""
+    dC, dy = tangents
+    value, alpha, upper_inverse = _solve_and_invert(*primals)
+    inverse = jnp.triu(upper_inverse) + jnp.triu(upper_inverse, 1).T
+    dvalue = 0.5 * jnp.vdot(jnp.outer(alpha, alpha) - inverse, dC) - alpha @ dy
+    return (value, alpha, inverse), (dvalue, inverse @ (dy - dC @ alpha), -inverse @ dC @ inverse)
+
+
+def _invert_on_device(C: Array, y: Array) -> tuple[Array, Array, Array]:
+    chol = cholesky(C)
+    alpha = _cholesky_solve(chol, y)
+    inverse = precision(Posterior(chol, alpha, jnp.ones(y.shape, bool)))
+    return _density_from_factor(chol, y, alpha), alpha, inverse
+
+
+def _invert_with_lapack(C: Array, y: Array) -> tuple[Array, Array, Array]:
+    """LAPACK's potri, which JAX lacks, inverts in a third of the operations, and in place."""
+    results = [jax.ShapeDtypeStruct(shape, C.dtype) for shape in ((), y.shape, C.shape)]
+    in_place = buffer_callback(
+        _potrf_potri, results, input_output_aliases={0: 2}, vmap_method="sequential"
+    )
+    return tuple(in_place(C, y))
+
+
+def _potrf_potri(_context: Any, results: Sequence[Any], _C: Any, y: Any) -> None:
+    value, alpha, matrix = (np.asarray(buffer) for buffer in results)
+    y = np.asarray(y)
+    potrf, potrs, potri = lapack.get_lapack_funcs(("potrf", "potrs", "potri"), (matrix,))
+    chol, failed = potrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    if failed:
+        value[...] = alpha[...] = matrix[...] = np.nan
+        return
+    alpha[...], _ = potrs(chol, y, lower=True)
+    with np.errstate(all="ignore"):  # non-finite inputs give NaN silently, as they do in XLA
+        value[...] = -0.5 * np.sum(y * alpha) - np.sum(np.log(chol.diagonal()))
+    potri(chol, lower=True, overwrite_c=True)

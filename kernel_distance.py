@@ -1,0 +1,85 @@
+"""Distances between rows, accurate far from the origin and differentiable at zero."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.custom_derivatives import SymbolicZero
+from jax.typing import ArrayLike
+
+_COLUMNS_PER_PASS = 16
+
+
+def squared_distance(X1: ArrayLike, X2: ArrayLike, length_scale: ArrayLike = 1.0) -> Array:
+    """Σₖ (xₖ − zₖ)² / ℓₖ² for each row x of X1 and z of X2, with one ℓ or one for each column."""
+    X1, X2 = jnp.asarray(X1, float), jnp.asarray(X2, float)
+    if X1.ndim != 2 or X2.ndim != 2 or X1.shape[1] != X2.shape[1]:
+        raise ValueError(
+            f"Points must be rows of two matrices with the same number of columns; got shapes "
+            f"{X1.shape} and {X2.shape}. Is one of them transposed?"
+        )
+    inverse_scale = jnp.broadcast_to(1 / jnp.asarray(length_scale, float), X1.shape[1:])
+    return _squared_distance(X1, X2, inverse_scale)
+
+
+def distance(X1: ArrayLike, X2: ArrayLike, length_scale: ArrayLike = 1.0) -> Array:
+    """The square root of `squared_distance`, with a zero gradient where two points coincide."""
+    return safe_sqrt(squared_distance(X1, X2, length_scale))
+
+
+@jax.custom_jvp
+def safe_sqrt(x: Array) -> Array:
+    """The square root, with its infinite slope at zero replaced by zero."""
+    return jnp.sqrt(x)
+
+
+@safe_sqrt.defjvp
+def _safe_sqrt_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    root = safe_sqrt(primals[0])
+    return root, jnp.where(root > 0, 0.5 / jnp.where(root > 0, root, 1.0), 0.0) * tangents[0]
+
+
+@jax.custom_jvp
+@jax.jit
+def _squared_distance(X1: Array, X2: Array, inverse_scale: Array) -> Array:
+    # Differences, not ‖x‖² + ‖z‖² − 2x·z, which cancels. XLA fuses the unrolled columns into
+    # one pass over the result, and no (n1, n2, d) array exists.
+    def add_column(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        x, z, weight = column
+        return total + ((x[:, None] - z[None, :]) * weight) ** 2, None
+
+    zeros = jnp.zeros((len(X1), len(X2)), X1.dtype)
+    # The barrier keeps the transposes out of that pass, which then reads contiguous memory.
+    columns = lax.optimization_barrier((X1.T, X2.T, inverse_scale))
+    return lax.scan(add_column, zeros, columns, unroll=_COLUMNS_PER_PASS)[0]
+
+
+def _squared_distance_jvp(
+    primals: Sequence[Array], tangents: Sequence[Array]
+) -> tuple[Array, Array]:
+    """The tangent as thin matrix products, so that a gradient reads its n1 × n2 weights once."""
+    X1, X2, inverse_scale = primals
+    dX1, dX2, dinverse_scale = tangents
+    origin = lax.stop_gradient(X1[:1]) if len(X1) else 0.0
+    A, B = X1 - origin, X2 - origin
+    weight = inverse_scale[None, :] ** 2
+    value = _squared_distance(X1, X2, inverse_scale)
+    tangent = jnp.zeros_like(value)
+    if not isinstance(dinverse_scale, SymbolicZero):
+        dweight = jnp.broadcast_to(2 * inverse_scale * dinverse_scale, A.shape)
+        left = jnp.hstack([jnp.sum(dweight * A**2, 1, keepdims=True), -2 * dweight * A, dweight])
+        tangent += left @ jnp.hstack([jnp.ones((len(B), 1), B.dtype), B, B**2]).T
+    if not isinstance(dX1, SymbolicZero):
+        tangent += _moved(2 * weight * dX1, A, B)
+    if not isinstance(dX2, SymbolicZero):
+        tangent += _moved(2 * weight * dX2, B, A).T
+    return value, tangent
+
+
+def _moved(step: Array, A: Array, B: Array) -> Array:
+    """stepᵢ · (aᵢ − bⱼ) for each pair of rows."""
+    return jnp.sum(step * A, 1, keepdims=True) - step @ B.T
+
+
+_squared_distance.defjvp(_squared_distance_jvp, symbolic_zeros=True)

@@ -1,0 +1,168 @@
+"""Covariance functions: three plain functions for the studies, then kernel objects.
+
+The objects are immutable and combine with `+` and `*`. Each takes `inputs` (names or positions),
+starting values in the data's units, and `fixed`, the names of the values to hold. With
+r² = Σₖ (xₖ − zₖ)² / ℓₖ², they use the usual length scale ℓ; the `sqexp_*` functions use l = 2ℓ².
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from kernel_algebra import Kernel
+from kernel_base import BaseKernel, Stationary, Value
+from kernel_distance import distance, safe_sqrt, squared_distance
+from kernel_parameters import parameter
+
+__all__ = [
+    "BaseKernel",
+    "Constant",
+    "Kernel",
+    "Linear",
+    "Matern",
+    "Periodic",
+    "RationalQuadratic",
+    "SquaredExponential",
+    "Stationary",
+    "distance",
+    "matern52",
+    "parameter",
+    "rbf_kernel_matrix",
+    "sqexp_cov_function",
+    "sqexp_mahalanobis_cov_function",
+    "squared_distance",
+]
+
+
+def sqexp_cov_function(X1: ArrayLike, X2: ArrayLike, hyperparams: ArrayLike) -> Array:
+    """signal · exp(−‖x − z‖² / l) between rows, for hyperparams = (noise, signal, l)."""
+    hyperparams = _of_length(hyperparams, 3, "noise, signal and one length scale")
+    return _sqexp(X1, X2, signal=hyperparams[1], scale=hyperparams[2])
+
+
+def sqexp_mahalanobis_cov_function(X1: ArrayLike, X2: ArrayLike, hyperparams: ArrayLike) -> Array:
+    """signal · exp(−Σₖ (xₖ − zₖ)² / lₖ) between rows, for (noise, signal, l₁, ..., l_d)."""
+    d = jnp.asarray(X1).shape[-1]
+    hyperparams = _of_length(hyperparams, 2 + d, f"noise, signal and {d} length scales")
+    return _sqexp(X1, X2, signal=hyperparams[1], scale=hyperparams[2:])
+
+
+def rbf_kernel_matrix(Xs: ArrayLike, Zs: ArrayLike, gamma: ArrayLike) -> Array:
+    """exp(−γ‖x − z‖²) between the columns of Xs, (d, m), and of Zs, (d, n)."""
+    Xs, Zs = jnp.asarray(Xs), jnp.asarray(Zs)
+    if Xs.ndim != 2 or Zs.ndim != 2 or len(Xs) != len(Zs):
+        raise ValueError(
+            f"Points are columns: Xs and Zs must be (d, m) and (d, n); got {Xs.shape} and "
+            f"{Zs.shape}. Is one of them transposed?"
+        )
+    return jnp.exp(-gamma * squared_distance(Xs.T, Zs.T))
+
+
+class SquaredExponential(Stationary):
+    """variance · exp(−r² / 2): infinitely smooth functions."""
+
+    def correlation(self, squared_distance: Array) -> Array:
+        return jnp.exp(-0.5 * squared_distance)
+
+
+class Matern(Stationary):
+    """Functions that are rough (nu=0.5), once (1.5) or twice (2.5) differentiable."""
+
+    nu: float = 2.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu not in (0.5, 1.5, 2.5):
+            raise ValueError(f"Matern takes nu=0.5, 1.5 or 2.5; got {self.nu!r}.")
+
+    def correlation(self, squared_distance: Array) -> Array:
+        if self.nu == 2.5:
+            return matern52(squared_distance)
+        r = safe_sqrt(2 * self.nu * squared_distance)
+        return jnp.exp(-r) if self.nu == 0.5 else (1 + r) * jnp.exp(-r)
+
+
+class RationalQuadratic(Stationary):
+    """variance · (1 + r² / 2α)^−α: a mixture of length scales, the wider the smaller α is."""
+
+    alpha: Value = parameter()
+
+    def correlation(self, squared_distance: Array) -> Array:
+        return jnp.exp(-self.alpha * jnp.log1p(squared_distance / (2 * self.alpha)))
+
+
+class Periodic(BaseKernel):
+    """variance · exp(−2 Σₖ sin²(π (xₖ − zₖ) / periodₖ) / ℓ²), on numeric inputs.
+
+    Its length scale has no unit: it sets how much detail one cycle holds.
+    """
+
+    takes_categories = False
+
+    variance: Value = parameter("variance")
+    length_scale: Value = parameter()
+    period: Value = parameter("period")
+
+    def covariance(self, X1: Array, X2: Array) -> Array:
+        # A squared exponential between points on circles: valid for any number of inputs.
+        origin = jax.lax.stop_gradient(X1[:1])
+
+        def on_circles(X: Array) -> Array:
+            angle = 2 * jnp.pi * (X - origin) / self.period
+            return jnp.hstack([jnp.cos(angle), jnp.sin(angle)])
+
+        chord = squared_distance(on_circles(X1), on_circles(X2), self.length_scale)
+        return self.variance * jnp.exp(-0.5 * chord)
+
+    def diagonal(self, X: Array) -> Array:
+        return jnp.full(len(X), self.variance)
+
+
+class Linear(BaseKernel):
+    """Σₖ varianceₖ (xₖ − centerₖ)(zₖ − centerₖ): planes through the center, by default the mean."""
+
+    variance: Value = parameter("slope")
+    center: Value = parameter("location")
+
+    def covariance(self, X1: Array, X2: Array) -> Array:
+        return (self.variance * (X1 - self.center)) @ (X2 - self.center).T
+
+
+class Constant(BaseKernel):
+    """The same covariance between all points: an unknown offset."""
+
+    variance: Value = parameter("variance")
+
+    def covariance(self, X1: Array, X2: Array) -> Array:
+        return jnp.full((len(X1), len(X2)), self.variance)
+
+
+@jax.custom_jvp
+def matern52(squared_distance: Array) -> Array:
+    """The Matérn 5/2 correlation at a squared, scaled distance."""
+    r = safe_sqrt(5 * squared_distance)
+    return (1 + r + r**2 / 3) * jnp.exp(-r)
+
+
+@matern52.defjvp
+def _matern52_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The square root cancels out of the slope, which keeps the curvature at zero right."""
+    r = safe_sqrt(5 * primals[0])
+    decay = jnp.exp(-r)
+    return (1 + r + r**2 / 3) * decay, -5 / 6 * (1 + r) * decay * tangents[0]
+
+
+def _sqexp(X1: ArrayLike, X2: ArrayLike, signal: Array, scale: Array) -> Array:
+    # With the signal inside the exponent, the gradient holds one n × n array fewer.
+    return jnp.exp(jnp.log(signal) - squared_distance(X1, X2, jnp.sqrt(scale)))
+
+
+def _of_length(hyperparams: ArrayLike, length: int, meaning: str) -> Array:
+    hyperparams = jnp.asarray(hyperparams, float)
+    if hyperparams.shape != (length,):
+        raise ValueError(
+            f"This kernel takes a vector of {length} hyperparameters ({meaning}); "
+            f"got shape {hyperparams.shape}."
+        )
+    return hyperparams
