@@ -1,0 +1,69 @@
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+
+RUN = "$(VENV)/bin/python" -m
+EXECUTE = $(RUN) nbconvert --to notebook --execute --ExecutePreprocessor.record_timing=False
+STUDIES = exps.ipynb bo_experiments.ipynb
+# Examples run in examples/, from where a relative path to the data would lead nowhere.
+WITH_DATA = GPBO_DATA="$$(cd "$${GPBO_DATA:-data}" && pwd)"
+
+.PHONY: help studies test lab examples refresh lint bench
+
+help:
+	@echo "make studies   run both studies into build/studies"
+	@echo "make test      run the tests"
+	@echo "make lab       open the studies in JupyterLab"
+	@echo "make examples  run the example notebooks into build/examples"
+	@echo "make refresh   renew the outputs stored in the notebooks, from the real data"
+	@echo "make lint      run ruff and mypy"
+	@echo "make bench     compare with other libraries, in $(BENCH_VENV)"
+
+studies: $(VENV)/.installed
+	$(EXECUTE) --output-dir build/studies $(STUDIES)
+	$(RUN) nbconvert --to html $(addprefix build/studies/,$(STUDIES))
+	@echo "The executed notebooks, their HTML and the video are in $(CURDIR)/build/studies"
+
+test: $(VENV)/.installed-checks
+	$(RUN) pytest
+
+lab: $(VENV)/.installed-lab
+	$(WITH_DATA) $(RUN) jupyterlab $(STUDIES)
+
+examples: $(VENV)/.installed-checks
+	$(WITH_DATA) $(EXECUTE) --output-dir build/examples examples/*.ipynb
+	@echo "The executed examples are in $(CURDIR)/build/examples"
+
+# The first line fails without the real data, so simulated outputs are never stored.
+refresh: $(VENV)/.installed-checks
+	"$(VENV)/bin/python" -c "import gp_data; gp_data.load_air_quality()"
+	GPBO_STRICT=1 $(MAKE) studies examples
+	cp $(addprefix build/studies/,$(STUDIES)) .
+	cp $(addprefix build/,$(wildcard examples/*.ipynb)) examples/
+	cp build/studies/surrogate.png docs/images/studies.png
+
+lint: $(VENV)/.installed-checks
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+
+bench: $(BENCH_VENV)/.installed-peers
+	"$(BENCH_VENV)/bin/python" benchmarks/fitting.py
+	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
+	"$(BENCH_VENV)/bin/python" benchmarks/tuning_speed.py
+
+$(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
+	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpbo needs Python 3.11 or later: try make PYTHON=python3.11')"
+	$(PYTHON) -m venv "$(@:/bin/pip=)"
+
+$(VENV)/.installed: pyproject.toml requirements.txt | $(VENV)/bin/pip
+	$(RUN) pip install --quiet -r requirements.txt
+	touch "$@"
+
+$(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
+	$(RUN) pip install --quiet -e ".[$*]"
+	touch "$@" "$(VENV)/.installed"
+
+$(BENCH_VENV)/.installed-peers: pyproject.toml benchmarks/requirements.txt | $(BENCH_VENV)/bin/pip
+	"$(BENCH_VENV)/bin/python" -m pip install --quiet -r benchmarks/requirements.txt -e .
+	touch "$@"

@@ -1,0 +1,43 @@
+"""The wheel holds every module and MNIST, and nothing else."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """A wheel built, without git's ignore rules, from a copy that holds air-quality data too."""
+    source = tmp_path_factory.mktemp("source")
+    for file in [*ROOT.glob("*.py"), ROOT / "pyproject.toml", ROOT / "README.md"]:
+        shutil.copy(file, source)
+    shutil.copytree(ROOT / "data", source / "data")
+    for stray in ["data/air_quality/AirQualityUCI.csv", "tests/test_gp.py", "examples/gp_demo.py"]:
+        (source / stray).parent.mkdir(exist_ok=True)
+        (source / stray).touch()
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel"]
+    subprocess.run(build, cwd=source, check=True)
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as archive:
+        yield archive
+
+
+def test_the_wheel_holds_exactly_the_modules_and_mnist(wheel):
+    modules = {file.name for file in ROOT.glob("*.py")}
+    data = {f"gpbo_data/{file.name}" for file in (ROOT / "data").glob("*-ubyte.gz")}
+    shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    assert shipped == modules | data | {"gpbo_data/README.md"}
+
+
+def test_mnist_loads_from_the_wheel_in_an_empty_folder(wheel, tmp_path):
+    wheel.extractall(tmp_path / "site")
+    code = "from bo_mnist_data import *; print(load_MNIST_dataset_with_validation_split()[0].shape)"
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert printed.strip() == b"(784, 50000)"
