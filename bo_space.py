@@ -60,14 +60,14 @@ class Space(Mapping[str, Parameter]):
     def __repr__(self) -> str:
         return repr(self._parameters)
 
-    def validate(self, params: Mapping[str, Any]) -> Params:
+    def validate(self, params: Mapping[str, Any], defaults: Params | None = None) -> Params:
         """Return a point as plain Python values, or raise an error that names what is wrong.
 
-        Fixed parameters may be left out.
+        Fixed parameters may be left out, and so may those in `defaults`.
         """
         if not hasattr(params, "keys"):  # a row of a DataFrame is no Mapping, but will do
             raise TypeError(f"A point is a dict of values by parameter name, not {params!r}.")
-        params = dict(params)
+        params = (defaults or {}) | dict(params)
         if unknown := [name for name in params if name not in self]:
             raise ValueError(f"Unknown parameters {unknown}: the space has {list(self)}.")
         if missing := [name for name in self.free_names if name not in params]:

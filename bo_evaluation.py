@@ -1,0 +1,111 @@
+"""One call of the objective, here or in another process. Workers import little but this."""
+
+import math
+import time
+import traceback
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Any
+
+import cloudpickle
+
+from bo_trial import as_value
+
+Objective = Callable[[dict[str, Any]], Any]
+
+
+class PortableObjective:
+    """An objective that survives any executor's pickling, even from a notebook cell.
+
+    It is serialized at most once, and only if it leaves the process. A worker unpacks it once,
+    and so keeps what it has compiled or loaded from one trial to the next.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective: Objective | None = objective
+
+    @cached_property
+    def payload(self) -> bytes:
+        """The serialized objective, marked so that a later run does not inherit its state."""
+        try:
+            return uuid.uuid4().bytes + cloudpickle.dumps(self._objective)
+        except Exception as error:
+            raise TypeError(
+                f"The objective cannot be sent to a worker process: {error}. Open files, "
+                "connections and locks inside it, or pass executor=ThreadPoolExecutor()."
+            ) from error
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_objective": None, "payload": self.payload}
+
+    def unpacked(self) -> Objective:
+        """The objective itself."""
+        return _unpack(self.payload) if self._objective is None else self._objective
+
+
+@lru_cache(maxsize=1)
+def _unpack(payload: bytes) -> Objective:
+    return cloudpickle.loads(payload[16:])
+
+
+class Raised:
+    """An exception from the objective, which can travel even if its class does not pickle."""
+
+    def __init__(self, exception: BaseException) -> None:
+        self.type_name = type(exception).__name__
+        message = "".join(traceback.format_exception_only(exception)).strip()
+        self.message = message.encode(errors="backslashreplace").decode()  # storable as UTF-8
+        self.exception = exception
+
+    def __getstate__(self) -> dict[str, Any]:
+        payload = b""
+        with suppress(Exception):
+            payload = cloudpickle.dumps(self.exception)
+        return vars(self) | {
+            "exception": payload,
+            "traceback": "".join(traceback.format_exception(self.exception)),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.type_name, self.message = state["type_name"], state["message"]
+        self.exception = RuntimeError(self.message)
+        with suppress(Exception):
+            self.exception = cloudpickle.loads(state["exception"])
+        self.exception.add_note(f"In the worker:\n{state['traceback']}")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a call: a value, which is NaN if the objective raised."""
+
+    value: float
+    seconds: float
+    raised: Raised | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call waiting to be made.
+
+    Dask names a task by a hash of its contents and reuses the result of an equal one. The token
+    makes every job different, so a repeated point is always evaluated afresh.
+    """
+
+    objective: PortableObjective
+    params: dict[str, Any]
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def evaluate(job: Job) -> Outcome:
+    """Call the objective. Whatever this raises is not the point's fault, and stops the run."""
+    objective = job.objective.unpacked()
+    start = time.perf_counter()
+    try:
+        value = objective(dict(job.params))
+    except Exception as exception:
+        return Outcome(math.nan, time.perf_counter() - start, Raised(exception))
+    # Converting first waits for JAX, which returns before it has finished computing.
+    return Outcome(as_value(value), time.perf_counter() - start)

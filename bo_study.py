@@ -1,0 +1,373 @@
+"""Tune an expensive objective: `minimize` runs it for you, and a `Study` can be driven by hand.
+
+space = {"rate": Real(1e-5, 1, log=True), "depth": Integer(1, 8)}
+study = minimize(objective, space, n_trials=50, seed=0, path="tuning.db")
+
+study = Study(space, path="lab.db", direction="maximize")
+trial = study.ask()
+study.tell(trial, 0.93)
+"""
+
+import math
+import numbers
+import os
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import bo_results
+from bo_evaluation import Objective
+from bo_notices import notify
+from bo_progress import Progress
+from bo_proposer import Acquisition, Proposer
+from bo_results import Recommendation
+from bo_runner import Run
+from bo_space import Parameter, Params, Space
+from bo_space_changes import SpaceChanges
+from bo_storage import Storage
+from bo_trial import Trial, as_info, as_value
+from bo_workers import choose_workers
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Recommendation", "SpaceExhausted", "Study", "Trial", "minimize"]
+
+Callback = Callable[["Study", Trial], object]
+
+
+class SpaceExhausted(RuntimeError):
+    """Raised by `Study.ask` when every point of a finite space is finished or pending."""
+
+
+class Study:
+    """The trials of one objective over one space, and the suggestions that follow from them.
+
+    A call that changes the study is durable when it returns, and changes nothing if it raises.
+
+    Args:
+        space: a dict of Real, Integer and Choice by name.
+        seed: fixes the suggestions. None draws one, or takes the stored study's.
+        path: a SQLite file, created or resumed. None keeps the study in memory.
+        direction: "minimize" or "maximize".
+        acquisition: a JAX function of (Ybest, mean, stdev) to be minimized, like those in
+            `bayesopt`. None is log expected improvement.
+
+    Attributes:
+        stop_reason: why the last `optimize` ended: "n_trials", "exhausted", "timeout",
+            "callback" or "interrupted".
+    """
+
+    def __init__(
+        self,
+        space: Mapping[str, Parameter],
+        seed: int | None = None,
+        path: str | os.PathLike[str] | None = None,
+        direction: str = "minimize",
+        *,
+        acquisition: Acquisition | None = None,
+    ) -> None:
+        space = Space(space)
+        if direction not in ("minimize", "maximize"):
+            raise ValueError(f"direction must be 'minimize' or 'maximize', not {direction!r}.")
+        if acquisition is not None and not callable(acquisition):
+            raise TypeError(
+                f"acquisition must be a function of (Ybest, mean, stdev), not {acquisition!r}."
+            )
+        seed = _whole_number("seed", seed, least=0)
+        self._storage = Storage(path)
+        self._storage.create_or_open(
+            space, direction, secrets.randbits(31) if seed is None else seed
+        )
+        if direction != self._storage.direction:
+            raise ValueError(
+                f"{self._storage.name} has direction={self._storage.direction!r}, not "
+                f"{direction!r}. Pass the stored direction, or use another path."
+            )
+        self._space_changes = SpaceChanges(self._storage, space)
+        self.direction = direction
+        self.seed = self._storage.seed if seed is None else seed
+        self.stop_reason: str | None = None
+        self._proposer = Proposer(self._storage, self.seed, acquisition)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, acquisition: Acquisition | None = None
+    ) -> "Study":
+        """Open a stored study, with its own space, direction and seed."""
+        stored = Storage(path)
+        stored.open()
+        return cls(stored.space, path=path, direction=stored.direction, acquisition=acquisition)
+
+    def __repr__(self) -> str:
+        trials = self._storage.refresh()
+        return f"<Study to {self.direction}: {bo_results.summary(trials, self.direction)}>"
+
+    def optimize(
+        self,
+        objective: Objective,
+        n_trials: int | None = None,
+        *,
+        n_parallel: int | None = None,
+        executor: Executor | None = None,
+        timeout: float | None = None,
+        callback: Callback | None = None,
+        progress: bool = True,
+    ) -> "Study":
+        """Evaluate suggestions until the study has `n_trials` done or failed trials in all.
+
+        A trial fails if the objective raises, or returns NaN or infinity. If many raise in a row
+        they are cancelled, and the exception is raised here. Ctrl-C returns the study as it is.
+
+        Args:
+            objective: takes a dict of parameters, and returns a number.
+            n_trials: may be left out if there is a timeout or a callback.
+            n_parallel: the number of trials to keep in flight, by default in local processes.
+            executor: runs the trials instead, for example Dask's `client.get_executor()`.
+            timeout: seconds after which no trial is started. Running ones are waited for.
+            callback: called as `callback(study, trial)` after each trial; returns True to stop.
+            progress: whether to show a progress bar.
+        """
+        _check_run(objective, n_trials, n_parallel, timeout, callback)
+        workers = choose_workers(n_parallel, executor)
+        self.stop_reason = None
+        with Progress(self._storage, n_trials, enabled=progress) as bar:
+
+            def on_trial(trial: Trial) -> bool:
+                bar.update(trial)
+                return callback is not None and bool(callback(self, trial.detached()))
+
+            budget = math.inf if n_trials is None else n_trials
+            seconds = math.inf if timeout is None else timeout
+            run = Run(self._storage, self._proposer, workers, objective, budget, seconds, on_trial)
+            self.stop_reason = run.execute()
+        return self
+
+    def ask(self) -> Trial:
+        """Suggest a point to run by hand. It stays pending until it is told or cancelled."""
+        while (draft := self._proposer.draft()) is not None:
+            with self._storage.writing():
+                if draft.is_current(self._storage):
+                    return self._storage.save(draft.trial)
+        raise SpaceExhausted(
+            "Every point of the space has been tried or is pending. Widen it with update_space, "
+            "or record a repeat with add."
+        )
+
+    def tell(
+        self, trial: Trial | int, value: float, *, params: Params | None = None, info: Any = None
+    ) -> Trial:
+        """Record the result of a pending trial; NaN or infinity marks it as failed.
+
+        `params` holds the settings that differed from those asked for, and `info` is any JSON.
+        """
+        value, info = as_value(value), as_info(info)
+        with self._storage.writing():
+            told = self._find(trial)
+            if told.status != "pending":
+                state = f"told {told.value}" if told.status == "done" else told.status
+                raise ValueError(
+                    f"Trial {told.number} is already {state}. To change its result, call "
+                    f"correct({told.number}, value=...)."
+                )
+            if params is not None:
+                told = replace(told.remembered(), params=self._valid(params, told.params))
+            told = replace(told, info=info, seconds=time.time() - told.started)
+            return self._storage.save(told.with_result(value)).detached()
+
+    def add(
+        self, params: Params, value: float, *, key: str | int | None = None, info: Any = None
+    ) -> Trial:
+        """Record a result from elsewhere. A known `key` adds nothing, and returns its trial."""
+        value, info = as_value(value), as_info(info)
+        if not isinstance(key, str | numbers.Integral | None):
+            raise TypeError(f"key must be a string or an integer, not {key!r}.")
+        key = None if key is None else str(key)
+        with self._storage.writing():
+            trials = self._storage.trials
+            if key is not None and (known := next((t for t in trials if t.key == key), None)):
+                recorded = [known.value, *(version["value"] for version in known.history)]
+                if (value if math.isfinite(value) else None) not in recorded:
+                    notify(f"Key {key!r} is trial {known.number}; correct() changes its value.")
+                return known.detached()
+            added = Trial(len(trials), self._valid(params, {}), key=key, info=info)
+            return self._storage.save(added.with_result(value))
+
+    def correct(
+        self,
+        trial: Trial | int,
+        value: float | None = None,
+        *,
+        params: Params | None = None,
+        info: Any = None,
+    ) -> Trial:
+        """Change what was recorded, keeping the old version in the trial's `history`.
+
+        A value also brings back a cancelled trial.
+        """
+        if value is None and params is None and info is None:
+            raise TypeError("Nothing to correct. Pass value=, params= or info=.")
+        with self._storage.writing():
+            old = self._find(trial)
+            if old.status == "pending":
+                raise ValueError(f"Trial {old.number} is pending. Give its result with tell.")
+            new = replace(
+                old,
+                params=self._valid({} if params is None else params, old.params),
+                info=old.info if info is None else as_info(info),
+            )
+            if value is not None:
+                new = new.with_result(as_value(value))
+            if repr(vars(new)) != repr(vars(old)):  # by repr, as True == 1 and NaN != NaN
+                new = self._storage.save(replace(new, history=old.remembered().history))
+            return new.detached()
+
+    def cancel(self, trial: Trial | int) -> Trial:
+        """Set a trial aside through no fault of its point. Any result stays in its `history`."""
+        with self._storage.writing():
+            return self._storage.save(self._find(trial).cancelled()).detached()
+
+    def update_space(self, space: Mapping[str, Parameter], *, fill: Params | None = None) -> None:
+        """Change the space, which must still hold every trial that is not cancelled.
+
+        `fill` gives the value that each new parameter had in the trials so far.
+        """
+        self._space_changes.update(Space(space), fill or {})
+
+    @property
+    def space(self) -> Space:
+        """The space in force, as a read-only dict."""
+        with self._storage.reading():
+            return self._storage.space
+
+    @property
+    def trials(self) -> list[Trial]:
+        """Every trial, by number."""
+        return [trial.detached() for trial in self._storage.refresh()]
+
+    @property
+    def pending(self) -> list[Trial]:
+        """The trials that await a result."""
+        return [t.detached() for t in self._storage.refresh() if t.status == "pending"]
+
+    @property
+    def best_trial(self) -> Trial:
+        """The done trial with the best value. For a noisy objective, see `recommend`."""
+        done = bo_results.require_done(self._storage.refresh())
+        return bo_results.best(done, self.direction).detached()
+
+    @property
+    def best_value(self) -> float:
+        """The best value seen."""
+        value = self.best_trial.value
+        assert value is not None
+        return value
+
+    @property
+    def best_params(self) -> Params:
+        """The point of the best value seen."""
+        return self.best_trial.params
+
+    @property
+    def tuner_share(self) -> float:
+        """The share of the trials' time that went into choosing points, from 0 to 1."""
+        return bo_results.tuner_share(self._storage.refresh())
+
+    def recommend(self, level: float = 0.95) -> Recommendation:
+        """The tried point with the best posterior mean, and an interval for its true value."""
+        return bo_results.recommend(self.trials, self.space, self.direction, level)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A table with a row for each trial: its result, its parameters and its timings."""
+        return bo_results.to_frame(self.trials, self.space)
+
+    def _find(self, trial: Trial | int) -> Trial:
+        number = trial.number if isinstance(trial, Trial) else trial
+        if isinstance(number, bool) or not isinstance(number, numbers.Integral):
+            raise TypeError(f"Pass a trial or its number, not {trial!r}. For a new point, use add.")
+        trials = self._storage.trials
+        if not 0 <= number < len(trials):
+            raise ValueError(
+                f"Trial {number} is unknown: the study has {len(trials)}, numbered from 0. See "
+                "study.pending, or record a new point with add."
+            )
+        found = trials[number]
+        # An older snapshot may differ in its start (a rerun) or its point (a correction).
+        if (
+            isinstance(trial, Trial)
+            and trial.started != found.started
+            and trial.params != found.params
+        ):
+            raise ValueError(f"This trial {number} is from another study. Record it here with add.")
+        return found
+
+    def _valid(self, params: Params, defaults: Params) -> Params:
+        try:
+            return self._storage.space.validate(params, defaults)
+        except ValueError as error:
+            raise ValueError(f"{error} Fix the point, or first call update_space.") from None
+
+
+def minimize(
+    objective: Objective,
+    space: Mapping[str, Parameter],
+    n_trials: int | None = None,
+    *,
+    seed: int | None = None,
+    path: str | os.PathLike[str] | None = None,
+    direction: str = "minimize",
+    acquisition: Acquisition | None = None,
+    n_parallel: int | None = None,
+    executor: Executor | None = None,
+    timeout: float | None = None,
+    callback: Callback | None = None,
+    progress: bool = True,
+) -> Study:
+    """Create or resume a `Study`, run `Study.optimize` on it, and return it.
+
+    An exception that ends the run carries the study as `.study`, so no result is lost with it.
+    """
+    _check_run(objective, n_trials, n_parallel, timeout, callback)  # before a file is created
+    choose_workers(n_parallel, executor)
+    study = Study(space, seed, path, direction, acquisition=acquisition)
+    try:
+        return study.optimize(
+            objective,
+            n_trials,
+            n_parallel=n_parallel,
+            executor=executor,
+            timeout=timeout,
+            callback=callback,
+            progress=progress,
+        )
+    except Exception as error:
+        vars(error)["study"] = study
+        if path is None:
+            error.add_note("The trials so far are in this exception's .study attribute.")
+        raise
+
+
+def _check_run(
+    objective: object, n_trials: object, n_parallel: object, timeout: object, callback: object
+) -> None:
+    if not callable(objective):
+        raise TypeError(f"objective must be a function of a dict of parameters, not {objective!r}.")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of (study, trial), not {callback!r}.")
+    _whole_number("n_trials", n_trials, least=0)
+    _whole_number("n_parallel", n_parallel, least=1)
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
+        raise ValueError(f"timeout must be a number of seconds, not {timeout!r}.")
+    if n_trials is None and timeout is None and callback is None:
+        raise ValueError("Nothing would end this run. Pass n_trials, a timeout or a callback.")
+
+
+def _whole_number(name: str, value: object, least: int) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+    return int(value)

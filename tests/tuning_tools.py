@@ -1,0 +1,98 @@
+"""Shared by the tuner's tests.
+
+Tests of storage and processes replace the model with seeded random points. That keeps JAX's
+compile time out of the many processes that they start; a few tests of each kind keep the model.
+"""
+
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+
+from bo_proposer import Proposer
+from bo_space import Real
+
+PATIENCE = 180  # seconds; only a broken test waits this long
+LINE = {"x": Real(0, 1)}
+TESTS = Path(__file__).parent
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS.parent), str(TESTS)])}
+
+
+class RandomSuggester:
+    def __init__(self, space, seed):
+        self.space, self.seed = space, seed
+
+    def suggest(self, X, y, pending, number):
+        taken = {tuple(row) for row in [*X, *pending]}
+        random = np.random.default_rng([self.seed, number])
+        while len(taken) < self.space.size:
+            row = self.space.from_unit(random.random(len(self.space.free_names)))
+            if tuple(row) not in taken:
+                return row
+        return None
+
+
+def random_suggester(proposer, space):
+    return RandomSuggester(space, proposer._seed)
+
+
+def use_random_points():
+    Proposer._new_suggester = random_suggester
+
+
+def statuses(study):
+    return [trial.status for trial in study.trials]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+
+
+def log(path, value):
+    with open(path, "a") as file:
+        file.write(f"{value!r}\n")
+
+
+def logged(path):
+    return [float(line) for line in Path(path).read_text().split()] if Path(path).exists() else []
+
+
+PREAMBLE = """
+import os, signal, sys, time
+from pathlib import Path
+from bo_study import Study, minimize
+from tuning_tools import LINE, log, logged, use_random_points, wait_until
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+"""
+
+
+class Scripts:
+    """Starts Python scripts in one folder, and kills those that outlive the block."""
+
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def start(self, code, *arguments, model=False):
+        source = PREAMBLE + ("" if model else "use_random_points()\n") + textwrap.dedent(code)
+        command = [sys.executable, "-c", source, *map(str, arguments)]
+        process = subprocess.Popen(command, cwd=self.folder, env=ENVIRONMENT, process_group=0)
+        self.processes.append(process)
+        return process
+
+    def run(self, code, *arguments, model=False):
+        return self.start(code, *arguments, model=model).wait(PATIENCE)
