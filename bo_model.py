@@ -1,0 +1,195 @@
+"""The tuner's Gaussian process: fitting its hyperparameters, conditioning, predicting.
+
+Data are padded to 64, 128, 256, ... rows, so a study of n trials compiles about log n times.
+Everything here is in warped units, and must run inside `float64_on_cpu`.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy.optimize import minimize
+
+import bo_prior
+import bo_warp
+import gp_linalg
+from bo_prior import Hyperparams, Points, covariance, noise_variance, with_curves
+from bo_space import Space
+from gp_linalg import pad_rows, padded_size
+
+SMALLEST_SIZE = 64
+MAX_FITTED = 256  # results that the hyperparameters are fitted to
+MAX_CONDITIONED = 1000  # results that the posterior is conditioned on
+WARM_STEPS, COLD_STEPS = 12, 30
+COLD_EVERY = 5
+
+
+@contextmanager
+def float64_on_cpu() -> Iterator[None]:
+    """JAX settings for the tuner's own calls, which leave the user's models as they were."""
+    with (
+        jax.enable_x64(True),
+        jax.default_device(jax.devices("cpu")[0]),
+        jax.numpy_rank_promotion("allow"),
+    ):
+        yield
+
+
+class Columns:
+    """Spreads each choice over a column for each option, so that all options are equally far."""
+
+    def __init__(self, space: Space) -> None:
+        widths = np.maximum(space.n_options, 1)
+        self.owners = np.repeat(np.arange(len(widths)), widths)
+        self.first = np.cumsum(widths) - widths
+        self._options = np.arange(len(self.owners)) - self.first[self.owners]
+        self._is_option = space.n_options[self.owners] > 0
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        entries = rows[:, self.owners]
+        return np.where(self._is_option, 0.25 + 0.5 * (entries == self._options), entries)
+
+
+class Model(NamedTuple):
+    """A conditioned process."""
+
+    hyperparams: Hyperparams
+    warp: bo_warp.Warp
+    owners: Array
+    points: Points
+    posterior: gp_linalg.Posterior
+    best: Array  # the lowest posterior mean at any of its points
+
+
+def predict(model: Model, columns: Array) -> tuple[Array, Array]:
+    """The mean and standard deviation of the noise-free objective."""
+    h = model.hyperparams
+    K_cross, variance = covariance(h, model.owners, model.points, with_curves(columns))
+    variance = gp_linalg.posterior_variance(model.posterior, K_cross, variance)
+    return h.mean + gp_linalg.posterior_mean(model.posterior, K_cross), jnp.sqrt(variance + 1e-14)
+
+
+class Fit(NamedTuple):
+    """A model, with what a search needs to know about it."""
+
+    model: Model
+    ranked: np.ndarray  # the rows that it was fitted to, lowest posterior mean first
+    length_scales: np.ndarray
+
+
+class Fitter:
+    """Fits a growing set of results again and again, each time starting from the last fit."""
+
+    def __init__(self, space: Space) -> None:
+        self.columns = Columns(space)
+        self._vector: np.ndarray | None = None
+        self._n_fits = 0
+
+    def fit(self, X: np.ndarray, y: np.ndarray, unrewarding: np.ndarray) -> Fit:
+        """Fit finite values y at rows X.
+
+        The model then pretends that the `unrewarding` rows gave what it predicts for them, or the
+        best value so far if that is worse. Nothing is left to gain there, so a search moves on.
+        """
+        kept = _representatives(y, MAX_CONDITIONED, n_best=MAX_CONDITIONED // 2)
+        X, u = X[kept], bo_warp.to_unit(bo_warp.cap_outliers(y))[kept]
+        sample = _representatives(u, MAX_FITTED, n_best=1)
+        vector = self._fit_hyperparams(X[sample], u[sample])
+
+        n, total = len(X), len(X) + len(unrewarding)
+        size = padded_size(total, SMALLEST_SIZE)
+        index = np.arange(size)
+        inputs = (vector, self.columns.owners, self._points(np.vstack([X, unrewarding]), size))
+        observed = (pad_rows(u, size), index < n)
+        model, means = _condition(*inputs, *observed, np.zeros(size), index < n)
+        means = np.asarray(means)
+        if total > n:
+            pretended = np.maximum(means, means[:n].min())
+            model, _ = _condition(*inputs, *observed, pretended, index < total)
+        return Fit(model, X[np.argsort(means[:n])], np.exp(vector[-X.shape[1] :]))
+
+    def _points(self, rows: np.ndarray, size: int) -> Points:
+        return with_curves(pad_rows(self.columns(rows), size))  # type: ignore[arg-type]
+
+    def _fit_hyperparams(self, X: np.ndarray, u: np.ndarray) -> np.ndarray:
+        n, d = X.shape
+        size = padded_size(n, SMALLEST_SIZE)
+        values = (pad_rows(u, size), pad_rows(bo_warp.without_extremes(u), size))
+        data = jax.device_put(
+            (self.columns.owners, self._points(X, size), *values, np.arange(size) < n)
+        )
+
+        def loss_and_gradient(vector: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, gradient = map(np.asarray, _loss_and_gradient(vector, *data))
+            if np.isfinite(loss) and np.isfinite(gradient).all():
+                return float(loss), gradient
+            return 1e10, np.zeros_like(vector)  # makes the line search back off
+
+        # A warm start tracks one optimum cheaply; an occasional cold one can find a better one.
+        starts = [] if self._vector is None else [(self._vector, WARM_STEPS)]
+        if self._n_fits % COLD_EVERY == 0:
+            shifts = np.log(np.maximum([np.median(u), 1 - np.median(u)], 1e-100))
+            steps = COLD_STEPS if starts else 3 * COLD_STEPS
+            starts.append((bo_prior.initial_vector(shifts, d), steps))
+        bounds = bo_prior.vector_bounds(bo_warp.shift_bounds(u), d)
+        results = [
+            minimize(
+                loss_and_gradient,
+                np.clip(start, *bounds.T),
+                jac=True,
+                bounds=bounds,
+                method="L-BFGS-B",
+                options={"maxfun": steps, "ftol": 1e-5},
+            )
+            for start, steps in starts
+        ]
+        self._n_fits += 1
+        self._vector = vector = min(results, key=lambda result: result.fun).x
+        return vector
+
+
+def _representatives(values: np.ndarray, limit: int, n_best: int) -> np.ndarray:
+    """At most `limit` indices: those of the lowest values, then others evenly spaced in rank."""
+    if len(values) <= limit:
+        return np.arange(len(values))
+    others = np.linspace(n_best, len(values) - 1, limit - n_best).astype(int)
+    return np.argsort(values, kind="stable")[np.r_[:n_best, others]]
+
+
+@jax.jit
+@jax.value_and_grad
+def _loss_and_gradient(
+    vector: Array, owners: Array, points: Points, u: Array, inner_u: Array, mask: Array
+) -> Array:
+    """Minus the log posterior. The Jacobian makes it a density of u, so warps compare fairly."""
+    h = bo_prior.unpack(vector)
+    warp = bo_warp.standardizing_warp(h.shifts, u, mask)
+    K, _ = covariance(h, owners, points, points)
+    density = gp_linalg.gaussian_log_density(K, warp.apply(u) - h.mean, noise_variance(h), mask)
+    return -(density + jnp.sum(warp.log_slope(inner_u), where=mask) + bo_prior.log_prior(h))
+
+
+@jax.jit
+def _condition(
+    vector: Array,
+    owners: Array,
+    points: Points,
+    u: Array,
+    is_observed: Array,
+    pretended: Array,
+    mask: Array,
+) -> tuple[Model, Array]:
+    """The model and its mean at each row. Rows not observed take exact, pretended values."""
+    h = bo_prior.unpack(vector)
+    warp = bo_warp.standardizing_warp(h.shifts, u, is_observed)
+    z = jnp.where(is_observed, warp.apply(u), pretended)
+    noise = jnp.where(is_observed, noise_variance(h), 1e-6)
+    K, _ = covariance(h, owners, points, points)
+    posterior = gp_linalg.condition(K, z - h.mean, noise, mask)
+    means = h.mean + gp_linalg.posterior_mean(posterior, K)
+    best = jnp.min(means, where=mask, initial=jnp.inf)
+    return Model(h, warp, owners, points, posterior, best), means

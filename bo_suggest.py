@@ -1,0 +1,95 @@
+"""Which point to try next: a space-filling start, then the best acquisition under a fitted GP.
+
+Points are the encoded rows of `bo_space.Space`. Values are minimized, and NaN marks a failure.
+"""
+
+import numpy as np
+from scipy.stats import qmc
+
+from bo_acquisition import Acquisition, Cost
+from bo_model import Fitter, float64_on_cpu
+from bo_search import ranked_rows
+from bo_space import Space
+
+SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
+MAX_FAILED = 256  # the most recent failures whose surroundings count as explored
+
+
+class Suggester:
+    """Suggests the trials of one study.
+
+    Args:
+        space: the parameters.
+        seed: with a trial's number, decides all of that trial's randomness.
+        acquisition: a JAX function of the scalars (Ybest, mean, stdev), to be minimized. They
+            come in warped, standardized units. The default is log expected improvement.
+    """
+
+    def __init__(self, space: Space, seed: int, acquisition: Acquisition | None = None) -> None:
+        self._space = space
+        self._seed = seed
+        self._acquisition = acquisition
+        self._objective = Fitter(space)
+        self._failures = Fitter(space)
+        self._n_start = min(len(space.free_names) + 4, 10)
+
+    def suggest(
+        self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, number: int
+    ) -> np.ndarray | None:
+        """A row that is neither finished nor pending, or None when a finite space is used up.
+
+        Args:
+            X: (n, d) finished trials.
+            y: (n,) their values.
+            pending: (p, d) trials that are still running.
+            number: the new trial's number.
+        """
+        tried = np.vstack([X, pending])
+        if not self._space.free_names:
+            return None if len(tried) else np.empty(0)
+        rng = np.random.default_rng([self._seed, number])
+        values = y[np.isfinite(y)]
+        if len(tried) < self._n_start or len(values) < 3 or values.min() == values.max():
+            rows = self._sobol_row(number)
+        else:
+            with float64_on_cpu():
+                rows = self._promising_rows(X, y, pending, rng)
+        row = self._first_untried(rows, tried)
+        return self._any_untried(tried, rng) if row is None else row
+
+    def _sobol_row(self, number: int) -> np.ndarray:
+        sobol = qmc.Sobol(len(self._space.free_names), rng=self._seed)
+        if number:
+            sobol.fast_forward(number)
+        return self._space.from_unit(sobol.random(1))
+
+    def _promising_rows(
+        self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        # A made-up bad value at a failure would bend the objective's model for far around it.
+        # So failures get a model of their own, and the objective's only loses interest in them.
+        failed = ~np.isfinite(y)
+        unrewarding = np.vstack([X[failed][-MAX_FAILED:], pending])
+        fit = self._objective.fit(X[~failed], y[~failed], unrewarding)
+        failures = None
+        if failed.any():
+            failures = self._failures.fit(X, failed.astype(float), unrewarding=X[:0]).model
+        cost = Cost(self._objective.columns, fit.model, failures, self._acquisition)
+        return ranked_rows(self._space, cost, fit, rng)
+
+    def _first_untried(self, rows: np.ndarray, tried: np.ndarray) -> np.ndarray | None:
+        tolerance = np.where(self._space.is_continuous, SAME_POINT, 0.0)
+        for row in rows:
+            if not (np.abs(tried - row) <= tolerance).all(axis=1).any():
+                return row.copy()
+        return None
+
+    def _any_untried(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """List a space that may be nearly used up; in a larger one, random draws soon succeed."""
+        space = self._space
+        if space.size <= 2 * len(tried):
+            return self._first_untried(rng.permutation(space.all_rows()), tried)
+        row = None
+        while row is None:
+            row = self._first_untried(space.from_unit(rng.random((64, tried.shape[1]))), tried)
+        return row
