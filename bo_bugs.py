@@ -5,6 +5,7 @@ number, since in parallel the errors tend to arrive long before the successes.
 """
 
 import math
+import traceback
 from itertools import takewhile
 
 from bo_storage import Storage
@@ -29,6 +30,16 @@ class BugDetector:
             self._has_returned = True
         else:
             self._exception = exception or RuntimeError(trial.error)
+
+    def release_locals(self) -> None:
+        """Free what the last traceback holds, such as a model that ran out of GPU memory.
+
+        This waits until another trial starts, so that a debugger can still inspect a bug.
+        """
+        exception = self._exception
+        while exception is not None:
+            traceback.clear_frames(exception.__traceback__)
+            exception = exception.__context__
 
     def suspects_bug(self, out_of_trials: bool = False) -> bool:
         """Whether the streak is too long for a region. With no trials to come, less will do."""

@@ -64,15 +64,15 @@ class _Range:
         """The number of distinct values: an int, or math.inf."""
         if self.step is None:
             return 1 if self.low == self.high else math.inf
-        return math.floor((self.high - self.low) / self.step + STEP_TOLERANCE) + 1
+        return math.floor(self._steps_to(self.high) + STEP_TOLERANCE) + 1
 
     def validate(self, value: Any, name: str) -> float:
         """Return `value` as a plain Python number, or raise if it is not one of ours."""
         value = self._plain(value, name)
         if self.step is not None:
-            steps = (value - self.low) / self.step
-            if 0 <= round(steps) < self.size and abs(steps - round(steps)) <= STEP_TOLERANCE:
-                return self._value_at(round(steps))
+            nearest = self._value_at(round(min(max(self._steps_to(value), 0), self.size - 1)))
+            if abs(value - nearest) <= STEP_TOLERANCE * self.step:
+                return nearest
         if not self.low <= value <= self.high:
             raise ValueError(f"{name}={value!r} is outside {self}.")
         if self.step is not None:
@@ -117,6 +117,9 @@ class _Range:
         """The coordinate of every value of a parameter with a step."""
         return self._step_coordinates(np.arange(self.size, dtype=float))
 
+    def _steps_to(self, value: float) -> float:
+        return float((Decimal(repr(value)) - Decimal(repr(self.low))) / Decimal(repr(self.step)))
+
     def _value_at(self, index: int) -> float:
         assert self.step is not None
         # Decimal arithmetic makes three steps of 0.1 come to 0.3.
@@ -160,6 +163,11 @@ class Real(_Range):
     With `log`, equal ratios count as equal distances. With `step`, the values are `low`,
     `low + step` and so on, up to `high`.
     """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.step is not None and self.step < 100 * math.ulp(max(-self.low, self.high)):
+            raise ValueError(f"{self}: the step is too fine for floats this large. Leave it out.")
 
 
 @dataclass(frozen=True, repr=False)

@@ -76,6 +76,7 @@ class Run:
             return False
         trial = self._claims.claim(accept_suspect=isolated or not self._in_flight)
         if trial is not None:
+            self._bugs.release_locals()
             self._in_flight[self._workers.submit(Job(self._objective, trial.params))] = trial
         return trial is not None
 

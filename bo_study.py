@@ -343,7 +343,7 @@ def minimize(
             callback=callback,
             progress=progress,
         )
-    except Exception as error:
+    except BaseException as error:
         vars(error)["study"] = study
         if path is None:
             error.add_note("The trials so far are in this exception's .study attribute.")

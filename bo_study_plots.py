@@ -31,7 +31,7 @@ def plot_convergence(study: Study, ax: Axes | None = None) -> Axes:
     if failed := [trial.number for trial in trials if trial.status == "failed"]:
         top = ax.get_xaxis_transform()
         ax.plot(failed, [0.98] * len(failed), "x", color="C3", transform=top, label="failed")
-    if values.min() > 0 and values.max() > 100 * values.min():
+    if values.min() > 0 and values.max() > 20 * values.min():
         ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="trial", ylabel="objective")
@@ -90,7 +90,6 @@ def plot_slice(study: Study, x: str, y: str | None = None, ax: Axes | None = Non
         _draw_line(ax, fit, space, x)
     else:
         _draw_map(ax, fit, space, x, y)
-    ax.legend()
     return ax
 
 
@@ -116,6 +115,7 @@ def _draw_line(ax: Axes, fit: Fit, space: Space, name: str) -> None:
         ax.set_xscale("log")
     _label(ax.xaxis, name, parameter)
     ax.set_ylabel("objective")
+    ax.legend()
 
 
 def _draw_map(ax: Axes, fit: Fit, space: Space, x: str, y: str) -> None:
@@ -139,6 +139,7 @@ def _draw_map(ax: Axes, fit: Fit, space: Space, x: str, y: str) -> None:
         ax.set_yscale("log")
     _label(ax.xaxis, x, across)
     _label(ax.yaxis, y, up)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
 
 def _axes(ax: Axes | None) -> Axes:

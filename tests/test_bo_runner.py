@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from itertools import count
@@ -65,6 +66,19 @@ def test_failures_keep_their_message():
         "The value was -inf.",
     ]
     assert study.best_value == 1
+
+
+def test_what_a_failed_trial_allocated_is_freed_before_the_next():
+    models = []
+
+    def objective(params):
+        if models:
+            return float(models[0]() is not None)
+        model = np.zeros(1)
+        models.append(weakref.ref(model))
+        raise MemoryError
+
+    assert minimize(objective, LINE, 2).best_value == 0
 
 
 @pytest.mark.parametrize("value", [2, np.float32(2), np.array(2), np.array([[2.0]]), Decimal(2)])

@@ -45,6 +45,8 @@ def values_of(parameter):
 def test_steps_land_on_the_numbers_that_a_person_would_write():
     assert values_of(Real(0, 0.5, step=0.1)) == [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]
     assert values_of(Real(0, 1, step=1 / 3))[-1] == 1.0
+    assert values_of(Real(1e9, 1e9 + 0.002, step=0.001)) == [1e9, 1e9 + 0.001, 1e9 + 0.002]
+    assert Real(1e9, 2e9, step=0.001).validate(1e9 + 0.007, "x") == 1000000000.007
     assert values_of(Integer(1, 10, step=4)) == [1, 5, 9]
     assert Real(0, 1, step=0.1).validate(0.1 + 0.2, "x") == 0.3
 
@@ -96,6 +98,7 @@ def test_neighbours_differ_in_one_discrete_parameter():
         (lambda: Real(0, math.inf), "high must be finite"),
         (lambda: Real("0", 1), "low must be a number"),
         (lambda: Real(0, 1, step=0), "step must be positive"),
+        (lambda: Real(0, 1, step=1e-20), "too fine"),
         (lambda: Real(1, 2, 0.1), "step="),
         (lambda: Integer(0.5, 3), "whole number"),
         (lambda: Choice([]), "at least one"),
