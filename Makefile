@@ -3,7 +3,8 @@ VENV ?= .venv
 BENCH_VENV ?= .venv-bench
 
 RUN = "$(VENV)/bin/python" -m
-EXECUTE = $(RUN) nbconvert --to notebook --execute --ExecutePreprocessor.record_timing=False
+EXECUTE = $(RUN) nbconvert --to notebook --execute --ExecutePreprocessor.record_timing=False \
+	--KernelManager.transport_encryption=auto
 STUDIES = exps.ipynb bo_experiments.ipynb
 # Examples run in examples/, from where a relative path to the data would lead nowhere.
 WITH_DATA = GPBO_DATA="$$(cd "$${GPBO_DATA:-data}" && pwd)"

@@ -19,7 +19,7 @@ Kernel = Callable[[Any, Any, Any], Array]  # (Xs (d, m), Zs (d, n), gamma) -> (m
 Bounds = tuple[ArrayLike, ArrayLike]
 
 _MAX_COMPILED = 32
-_compiled: dict[Hashable, jax.stages.Compiled] = {}  # least recently used first
+compiled_searches: dict[Hashable, jax.stages.Compiled] = {}  # least recently used first
 
 
 def compile_search(
@@ -51,10 +51,10 @@ def compile_search(
         return search(*jax.tree.unflatten(structure, bound), *arguments)
 
     key = (search, n_starts, _fingerprint(probe, bound, Xs, Xs[:, :1], np.zeros(4)))
-    compiled = _compiled.pop(key, None) or jax.jit(run).lower(*examples).compile()
-    _compiled[key] = compiled
-    if len(_compiled) > _MAX_COMPILED:
-        del _compiled[next(iter(_compiled))]
+    compiled = compiled_searches.pop(key, None) or jax.jit(run).lower(*examples).compile()
+    compiled_searches[key] = compiled
+    if len(compiled_searches) > _MAX_COMPILED:
+        del compiled_searches[next(iter(compiled_searches))]
 
     def next_point(Xs: np.ndarray, Ys: np.ndarray, starts: np.ndarray) -> np.ndarray:
         # Pad with a real point, since a user's kernel may be undefined at zero.

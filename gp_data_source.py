@@ -2,10 +2,14 @@
 
 import io
 import os
+import warnings
 import zipfile
 from pathlib import Path
 
-import pooch
+# In a notebook, pooch's import asks for progress widgets that we never use.
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress not found")
+    import pooch
 
 URL = "https://archive.ics.uci.edu/static/public/360/air+quality.zip"
 FILE_NAME = "AirQualityUCI.csv"

@@ -211,11 +211,11 @@ def test_a_kernel_that_is_undefined_at_zero_works_and_old_programs_are_dropped(m
     def log_kernel(Xs, Zs, gamma):
         return rbf_kernel_matrix(jnp.log(Xs), jnp.log(Zs), gamma)
 
-    monkeypatch.setattr(bo_loop_support, "_compiled", {"old": None})
+    monkeypatch.setattr(bo_loop_support, "compiled_searches", {"old": None})
     monkeypatch.setattr(bo_loop_support, "_MAX_COMPILED", 1)
     y_best = run(kernel=log_kernel, gamma=2, bounds=(0.2, 1), num_iters=20)[0]
     assert y_best == pytest.approx(-1.289, abs=0.01)
-    assert "old" not in bo_loop_support._compiled
+    assert "old" not in bo_loop_support.compiled_searches
 
 
 @pytest.mark.parametrize(
