@@ -38,7 +38,7 @@ def gaussian_log_density(
 ) -> Array:
     """log N(y; 0, K + noise·I), or NaN if that matrix is not positive definite."""
     K, y, noise, mask = _isolate_padding(K, y, noise, mask)
-    return _unnormalized_log_density(K, y, noise) - 0.5 * jnp.sum(mask) * np.log(2 * np.pi)
+    return _unnormalized_log_density(K, y, noise) + _normalizer(mask)
 
 
 def condition(K: Array, y: ArrayLike, noise: ArrayLike, mask: ArrayLike | None = None) -> Posterior:
@@ -48,6 +48,12 @@ def condition(K: Array, y: ArrayLike, noise: ArrayLike, mask: ArrayLike | None =
     return Posterior(chol, _cholesky_solve(chol, y), mask)
 
 
+def log_density_of(posterior: Posterior, y: Array) -> Array:
+    """The log density of the observations behind a posterior, with no second factorization."""
+    value = _density_from_factor(posterior.chol, y, posterior.alpha)
+    return value + _normalizer(posterior.mask)
+
+
 def posterior_mean(posterior: Posterior, K_cross: Array) -> Array:
     """The mean at m new points, from their (n, m) covariance with the training points."""
     return posterior.alpha @ K_cross
@@ -55,13 +61,13 @@ def posterior_mean(posterior: Posterior, K_cross: Array) -> Array:
 
 def posterior_variance(posterior: Posterior, K_cross: Array, prior_variance: ArrayLike) -> Array:
     """The latent function's variance at m new points; never negative."""
-    explained = jnp.sum(_whiten_cross(posterior, K_cross) ** 2, axis=0)
+    explained = jnp.sum(whiten_cross(posterior, K_cross) ** 2, axis=0)
     return jnp.maximum(prior_variance - explained, 0.0)
 
 
 def posterior_covariance(posterior: Posterior, K_cross: Array, prior_covariance: Array) -> Array:
     """The latent function's (m, m) covariance at m new points."""
-    whitened = _whiten_cross(posterior, K_cross)
+    whitened = whiten_cross(posterior, K_cross)
     return prior_covariance - whitened.T @ whitened
 
 
@@ -89,6 +95,11 @@ def cholesky(C: Array) -> Array:
 def whiten(chol: Array, B: Array) -> Array:
     """L⁻¹ B, for a matrix B."""
     return lax.linalg.triangular_solve(chol.T, B.T, left_side=False, lower=False).T
+
+
+def whiten_cross(posterior: Posterior, K_cross: Array) -> Array:
+    """L⁻¹ K_cross, without the padding's share."""
+    return whiten(posterior.chol, jnp.where(posterior.mask[:, None], K_cross, 0.0))
 
 
 def add_to_diagonal(K: Array, values: ArrayLike) -> Array:
@@ -128,12 +139,12 @@ def _isolate_padding(
     return K, jnp.where(mask, y, 0.0), jnp.where(mask, noise, 1.0), mask
 
 
-def _whiten_cross(posterior: Posterior, K_cross: Array) -> Array:
-    return whiten(posterior.chol, jnp.where(posterior.mask[:, None], K_cross, 0.0))
-
-
 def _cholesky_solve(chol: Array, b: Array) -> Array:
     return jax.scipy.linalg.cho_solve((chol.T, False), b)
+
+
+def _normalizer(mask: Array) -> Array:
+    return -0.5 * np.log(2 * np.pi) * jnp.sum(mask)
 
 
 def _density_from_factor(chol: Array, y: Array, alpha: Array) -> Array:

@@ -20,6 +20,7 @@ from kernel_parameters import (
     Unit,
     checked_value,
     parameter,
+    position_of,
     typical_value,
 )
 
@@ -37,9 +38,11 @@ class Binding(NamedTuple):
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class _FrozenFields:
-    """Makes every subclass an immutable dataclass, so that a new kernel needs no decorator."""
+    """Makes every subclass an immutable dataclass, so that a new kernel needs no boilerplate."""
 
     def __init_subclass__(cls) -> None:
+        declared = [name for name, v in vars(cls).items() if isinstance(v, dataclasses.Field)]
+        cls.__annotations__ = dict.fromkeys(declared, Value) | cls.__annotations__
         dataclass(frozen=True, kw_only=True, repr=False)(cls)
 
 
@@ -106,7 +109,7 @@ class BaseKernel(_FrozenFields, Kernel):
         """Where this kernel's inputs are in the table."""
         usable = [k for k, c in enumerate(columns) if self.takes_categories or not c.n_levels]
         names = [column.name for column in columns]
-        chosen = usable if self.inputs is None else [_position(key, names) for key in self.inputs]
+        chosen = usable if self.inputs is None else [position_of(key, names) for key in self.inputs]
         if not chosen or set(chosen) - set(usable):
             categorical = [column.name for column in columns if column.n_levels]
             raise ValueError(f"{self!r} needs numeric inputs, but {categorical} hold categories.")
@@ -148,11 +151,17 @@ class BaseKernel(_FrozenFields, Kernel):
         shaped = {name: v if self._per_input(name) else v[0] for name, v in values.items()}
         return self.changed(binding=binding, **shaped)
 
+    def bound_to(self) -> Binding:
+        """The inputs that `bind` tied this kernel to."""
+        if self.binding is None:
+            raise ValueError(f"{self!r} has no values yet: call it as kernel(X1, X2, hyperparams).")
+        return self.binding
+
     def leaves(self) -> list["BaseKernel"]:
         return [self]
 
     def matrix(self, X1: Array, X2: Array) -> Array:
-        widths = np.add(self._bound_to().n_levels, 1)
+        widths = np.add(self.bound_to().n_levels, 1)
         values = {}
         for name, unit in self.units().items():
             value = jnp.asarray(getattr(self, name))
@@ -180,14 +189,9 @@ class BaseKernel(_FrozenFields, Kernel):
             return unit == "location" or (unit in PER_INPUT_UNITS and not self.shared)
         return isinstance(value, tuple)
 
-    def _bound_to(self) -> Binding:
-        if self.binding is None:
-            raise ValueError(f"{self!r} has no values yet: call it as kernel(X1, X2, hyperparams).")
-        return self.binding
-
     def _one_hot(self, X: Array) -> Array:
         """The chosen inputs, with a column for each category and one more for any new one."""
-        columns, n_levels, _ = self._bound_to()
+        columns, n_levels, _ = self.bound_to()
         if not any(n_levels):
             return _take(X, columns)
         return jnp.hstack(
@@ -212,7 +216,7 @@ class Stationary(BaseKernel):
         raise NotImplementedError(f"{type(self).__name__} must define correlation(r²).")
 
     def matrix(self, X1: Array, X2: Array) -> Array:
-        columns, n_levels, _ = self._bound_to()
+        columns, n_levels, _ = self.bound_to()
         scales = jnp.broadcast_to(jnp.asarray(self.length_scale), len(columns))
         numeric = np.equal(n_levels, 0)
         kept = np.compress(numeric, columns).tolist()
@@ -228,14 +232,6 @@ class Stationary(BaseKernel):
 
 def _take(X: Array, columns: Sequence[int]) -> Array:
     return X if list(columns) == list(range(X.shape[1])) else X[:, np.array(columns, int)]
-
-
-def _position(key: Hashable, names: list[Hashable]) -> int:
-    if key in names:
-        return names.index(key)
-    if isinstance(key, int) and 0 <= key < len(names):
-        return key
-    raise ValueError(f"The kernel asks for the input {key!r}, but the inputs are {names}.")
 
 
 def _as_tuple(names: Any) -> tuple[Any, ...]:

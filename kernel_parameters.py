@@ -49,6 +49,15 @@ def plain_columns(d: int) -> list[Column]:
     return [Column(f"x{position}") for position in range(d)]
 
 
+def position_of(key: Hashable, names: list[Hashable]) -> int:
+    """Where an input is, given its name or its position."""
+    if key in names:
+        return names.index(key)
+    if isinstance(key, int) and 0 <= key < len(names):
+        return key
+    raise ValueError(f"There is no input {key!r}; the inputs are {names}.")
+
+
 def typical_value(unit: Unit, inputs: Sequence[Column], n_inputs: int, variance: float) -> float:
     """The natural size of a parameter that applies to `inputs`, of a kernel on n_inputs."""
     spread = float(np.sqrt(np.mean([column.spread**2 for column in inputs])))
