@@ -1,0 +1,228 @@
+"""GPRegressor: a Gaussian process on the user's own table, as a scikit-learn estimator."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from scipy.linalg import lapack
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gp_describe import Phrase, describe_terms, sentence
+from gp_inputs import read_new_inputs
+from gp_relevance import relevance
+from gp_state import FittedState
+from gp_store import load_model, save_model
+from gp_summary import summarize
+from gp_training import train
+from kernels import BaseKernel, Kernel
+
+
+class GPRegressor(RegressorMixin, BaseEstimator):
+    """Gaussian-process regression that chooses its own scales, noise and method.
+
+    Parameters
+    ----------
+    kernel : a kernel object, "auto" to search for one, or None for a Matérn 5/2 with a length
+        scale for each input.
+    target_transform : "auto" models a positive, skewed target on the log scale if the marginal
+        likelihood clearly prefers that; "log" and None force the choice.
+    noise_variance, fixed_noise : a starting value in the target's units squared, and whether to
+        hold it.
+    method : "exact", "subset", "sparse", or "auto" to choose by the number of rows.
+    n_inducing : the number of inducing points; giving it selects the sparse method.
+    n_restarts, max_iter : starts beyond the first, and L-BFGS-B iterations for each.
+    search_budget, search_seconds : the most structures, and the most time, for kernel="auto".
+    progress : whether long steps show a progress bar.
+    random_state : seeds the restarts and the samples of rows.
+
+    Attributes
+    ----------
+    kernel_, noise_variance_, intercept_ : the fitted prior, on the modelled scale.
+    target_transform_ : "log" or None.
+    log_marginal_likelihood_ : the log density of y in the user's units; a lower bound if sparse.
+    method_, n_inducing_ : the method used, and the number of inducing points or None.
+    converged_, n_iter_ : how the winning climb of the likelihood ended.
+    search_ : with kernel="auto", the structures tried, best first.
+    state_ : the same and more, for the plots and for `save`.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | Literal["auto"] | None = None,
+        *,
+        target_transform: Literal["auto", "log"] | None = "auto",
+        noise_variance: float | None = None,
+        fixed_noise: bool = False,
+        method: Literal["auto", "exact", "subset", "sparse"] = "auto",
+        n_inducing: int | None = None,
+        n_restarts: int = 3,
+        max_iter: int = 500,
+        search_budget: int = 30,
+        search_seconds: float | None = None,
+        progress: bool = True,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.target_transform = target_transform
+        self.noise_variance = noise_variance
+        self.fixed_noise = fixed_noise
+        self.method = method
+        self.n_inducing = n_inducing
+        self.n_restarts = n_restarts
+        self.max_iter = max_iter
+        self.search_budget = search_budget
+        self.search_seconds = search_seconds
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the hyperparameters and condition on the rows of an array or a DataFrame."""
+        staged = type(self)(**self.get_params(deep=False))  # a failed fit keeps the earlier one
+        with jax.enable_x64(True):
+            staged._adopt(train(staged, X, y))
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | vars(staged)
+        if not self.converged_:
+            message = f"The fit had not converged after max_iter={self.max_iter}. Raise it."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def predict(
+        self, X: Any, return_std: bool = False, return_cov: bool = False, *, latent: bool = False
+    ) -> Any:
+        """The mean of a new measurement, with its standard deviation or covariance on request.
+
+        `latent=True` leaves out the noise, and so describes the underlying function.
+        """
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or return_cov, not both.")
+        rows, target = self.encode(X), self.state_.target
+        if return_cov:
+            return target.moments(*self.state_.joint_gaussian(rows, latent))
+        if not return_std and not target.log:
+            return target.to_user(self.state_.predictor.mean(rows))
+        mean, variance = target.moments(*self.state_.gaussian(rows, latent))
+        return (mean, np.sqrt(variance)) if return_std else mean
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, latent: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The central interval that holds a new measurement with probability `level`."""
+        rows = self.encode(X)
+        return self.state_.interval(rows, level, latent)
+
+    def sample_y(
+        self,
+        X: Any,
+        n_samples: int = 1,
+        random_state: int | np.random.RandomState | None = 0,
+        *,
+        latent: bool = False,
+    ) -> np.ndarray:
+        """Joint draws of new measurements, as (rows, n_samples)."""
+        rows = self.encode(X)
+        mean, covariance = self.state_.joint_gaussian(rows, latent)
+        # Pivoting stops at the numerical rank, which is low on a dense grid.
+        factor, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
+        root = np.tril(factor)[np.argsort(pivots), :rank]
+        draws = check_random_state(random_state).standard_normal((rank, n_samples))
+        return self.state_.target.to_user(mean[:, None] + root @ draws)
+
+    def predict_components(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior of each additive term of the kernel: a DataFrame, or one more of stds.
+
+        With `intercept_`, the means add up to the prediction on the modelled scale.
+        """
+        rows, index = self.encode(X), X.index if isinstance(X, pd.DataFrame) else None
+        means, variances = self.state_.components(rows)
+        frames = [
+            pd.DataFrame(values.T, index, self.component_names_)
+            for values in (means, np.sqrt(variances))
+        ]
+        return tuple(frames) if return_std else frames[0]
+
+    def loo(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each training row's mean and standard deviation given all others, in closed form."""
+        check_is_fitted(self)
+        if self.method_ == "sparse" and self.state_.X is not None:
+            message = (
+                "Leave-one-out is approximate for a sparse model: it keeps the inducing points."
+            )
+            warnings.warn(message, stacklevel=2)
+        mean, variance = self.state_.target.moments(*self.state_.leave_one_out())
+        return mean, np.sqrt(variance)
+
+    def summary(self) -> pd.DataFrame:
+        """The hyperparameters in the user's units, and the log marginal likelihood."""
+        check_is_fitted(self)
+        return summarize(self.state_, self.fixed_noise)
+
+    @cached_property
+    def relevance_(self) -> pd.Series:
+        """Each input's share of the model's variation: non-negative, and summing to 1."""
+        check_is_fitted(self)
+        shares = relevance(self.state_.predictor, self.state_.reference_rows)
+        return pd.Series(shares, [field.name for field in self.state_.fields], name="relevance")
+
+    @cached_property
+    def description_(self) -> str:
+        """The fitted structure in plain words."""
+        return sentence(self._phrases())
+
+    @cached_property
+    def component_names_(self) -> list[str]:
+        """A distinct phrase for each additive term of the kernel."""
+        texts = [phrase.text for phrase in self._phrases()]
+        return [
+            f"{text} ({texts[: index + 1].count(text)})" if texts.count(text) > 1 else text
+            for index, text in enumerate(texts)
+        ]
+
+    def encode(self, X: Any) -> np.ndarray:
+        """X as the kernel sees it: dates as days since 1970, and categories as codes."""
+        check_is_fitted(self)
+        return read_new_inputs(self, X, self.state_.fields, self.state_.from_frame)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically and without pickle."""
+        check_is_fitted(self)
+        save_model(path, self.get_params(deep=False), self.state_)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], kernels: Sequence[type[BaseKernel]] = ()) -> Self:
+        """Read a saved model. `kernels` lists the classes of any kernels of your own in it."""
+        with jax.enable_x64(True):
+            settings, state = load_model(path, kernels)
+        return cls(**settings)._adopt(state)
+
+    def _adopt(self, state: FittedState) -> Self:
+        self.state_ = state
+        self.kernel_ = state.predictor.kernel
+        self.noise_variance_ = state.noise
+        self.intercept_ = state.target.offset
+        self.target_transform_ = "log" if state.target.log else None
+        self.log_marginal_likelihood_ = state.log_likelihood
+        self.method_ = state.method
+        self.n_inducing_ = len(state.predictor.support) if state.method == "sparse" else None
+        self.converged_ = state.converged
+        self.n_iter_ = max(state.n_iter, 1)  # scikit-learn counts the look at the start
+        self.n_features_in_ = len(state.fields)
+        names = [field.name for field in state.fields]
+        if state.from_frame and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.asarray(names, object)
+        if state.search is not None:
+            self.search_ = state.search
+        return self
+
+    def _phrases(self) -> list[Phrase]:
+        check_is_fitted(self)
+        state = self.state_
+        return describe_terms(state.predictor, state.fields, state.reference_rows, state.noise)
