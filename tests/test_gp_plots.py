@@ -1,0 +1,82 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import gp_plots
+from gp_model import GPRegressor
+from kernels import Linear, Matern
+
+rng = np.random.default_rng(0)
+COST, SITE = r"$cost_\per$ unit", "_site"  # neither is valid mathtext or a legend label
+FRAME = pd.DataFrame({COST: rng.uniform(0, 6, 460), SITE: rng.choice([r"$\a$", "_b"], 460)})
+Y = (np.sin(FRAME[COST]) + (FRAME[SITE] == "_b") + 0.1 * rng.normal(size=460)).rename(r"$\y$")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return GPRegressor(Linear() + Matern()).fit(FRAME[:160], Y[:160])
+
+
+@pytest.fixture(autouse=True)
+def every_figure_can_be_drawn():
+    yield
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")
+
+
+def test_the_fit_on_dates_reaches_into_the_future():
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40)})
+    y = np.sin(np.arange(40) / 5) + 0.05 * rng.normal(size=40)
+    fitted, (_, given) = GPRegressor().fit(days[:30], y[:30]), plt.subplots()
+    assert gp_plots.plot_fit(fitted, days[30:], y[30:], ax=given) is given
+    curve, training, held_out = given.lines
+    assert curve.get_xdata()[-1] == days["day"].iloc[-1]
+    assert curve.get_ydata()[-1] == pytest.approx(fitted.predict(days[-1:])[0])
+    np.testing.assert_array_equal(np.r_[training.get_ydata(), held_out.get_ydata()], y)
+
+
+def test_the_fit_on_several_inputs_shows_left_out_predictions(model):
+    ax = gp_plots.plot_fit(model)
+    np.testing.assert_allclose(ax.lines[0].get_data(), [model.loo()[0], Y[:160]])
+    assert ax.get_ylabel() == r"measured $\y$"
+
+
+def test_relevance_bars_carry_the_names_as_typed(model):
+    ax = gp_plots.plot_relevance(model)
+    drawn = {
+        t.get_text(): bar.get_width()
+        for t, bar in zip(ax.get_yticklabels(), ax.patches, strict=True)
+    }
+    assert drawn == model.relevance_.to_dict()
+
+
+def test_effects_follow_the_true_function(model):
+    x, effect = gp_plots.plot_effect(model, COST).lines[0].get_data()
+    assert np.std(effect - np.sin(x)) < 0.05
+    ax = gp_plots.plot_effect(model, SITE)
+    assert [label.get_text() for label in ax.get_xticklabels()] == [r"$\a$", "_b"]
+    assert np.diff(ax.lines[0].get_ydata()) == pytest.approx(1, abs=0.1)
+    with pytest.raises(ValueError, match="no input 'size'"):
+        gp_plots.plot_effect(model, "size")
+
+
+def test_calibration_is_the_coverage_of_the_intervals(model):
+    levels, covered = gp_plots.plot_calibration(model, FRAME[160:], Y[160:]).lines[0].get_data()
+    low, high = model.predict_interval(FRAME[160:], levels[80])
+    assert covered[80] == pytest.approx(Y[160:].between(low, high).mean())
+    with pytest.raises(ValueError, match="both X and y"):
+        gp_plots.plot_calibration(model, FRAME)
+
+
+def test_residuals_are_standardized_leave_one_out_errors(model):
+    mean, std = model.loo()
+    drawn = gp_plots.plot_residuals(model, against=COST).lines[0].get_data()
+    np.testing.assert_allclose(drawn, [FRAME[COST][:160], (Y[:160] - mean) / std])
+
+
+def test_components_add_up_to_the_effect(model):
+    axes = gp_plots.plot_components(model, along=COST)
+    total = sum(ax.lines[0].get_ydata() for ax in axes) + model.intercept_
+    np.testing.assert_allclose(total, gp_plots.plot_effect(model, COST).lines[0].get_ydata())
