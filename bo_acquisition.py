@@ -1,22 +1,19 @@
 """How promising a point is: log expected improvement, or the user's own acquisition."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import erfc, log_ndtr
+from jax.scipy.special import erfc
 
-from bo_model import Columns, Model, predict
-from bo_prior import noise_variance
-from gp_linalg import pad_rows
+from bo_model import Model, predict
 
 Acquisition = Callable[[Array, Array, Array], Array]
 
-BATCH = 512  # rows are scored in batches of one size, which needs one compilation
-FAILURE_AVERSION = 2.0
+FAILURE_AVERSION = 2.0  # the power of the probability of success that weights the improvement
 _TAIL = -25.0
 
 
@@ -33,70 +30,49 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
     return -jnp.log(stdev) - jnp.where(z > _TAIL, direct, series)
 
 
-class Cost:
-    """What the inner search minimizes: the acquisition, plus a penalty where trials fail.
+class Beliefs(NamedTuple):
+    """A model of the objective and, once a trial has failed, one of a 0/1 failure label."""
 
-    `failures` models a value of 1 at each failed trial and 0 at the others.
+    objective: Model
+    failures: Model | None
+
+
+def cost(acquisition: Acquisition, beliefs: Beliefs, columns: Array) -> Array:
+    """What the inner search minimizes at m points: the acquisition, plus a penalty for risk."""
+    mean, stdev = predict(beliefs.objective, columns)
+    values = jax.vmap(acquisition, in_axes=(None, 0, 0))(beliefs.objective.best, mean, stdev)
+    if beliefs.failures is None:
+        return values
+    return values - FAILURE_AVERSION * _log_success(beliefs.failures, columns)
+
+
+def fingerprint(acquisition: Acquisition) -> str:
+    """The program that the acquisition amounts to just now, its constants included.
+
+    A compiled function keeps the values that it read when traced. This text changes when one of
+    them does, such as a κ that the user decays, and so tells when to compile again.
     """
+    try:
+        # A new lambda, because JAX remembers the trace of any function that it has seen.
+        program = jax.jit(lambda *args: acquisition(*args)).lower(*np.ones(3))
+    except TypeError as error:
+        raise TypeError(
+            "The acquisition must be a function of (Ybest, mean, stdev) that JAX can "
+            "differentiate: use jax.numpy and jax.scipy in place of NumPy, SciPy and math, and "
+            f"jnp.where in place of `if`. Tracing it gave: {error}"
+        ) from error
+    if getattr(program.out_info, "shape", None) != ():
+        raise TypeError("The acquisition must return one number for scalars (Ybest, mean, stdev).")
+    return program.as_text()
 
-    def __init__(
-        self,
-        columns: Columns,
-        objective: Model,
-        failures: Model | None,
-        acquisition: Acquisition | None,
-    ) -> None:
-        self._columns = columns
-        self._models = (objective, failures)
-        self._values: Callable[..., Array] = _default_values
-        self._values_and_slopes: Callable[..., tuple[Array, Array]] = _default_values_and_slopes
-        if acquisition is not None:
-            # Never compiled: that would freeze whatever it reads, such as a κ that the user decays.
-            self._values = partial(_values, acquisition)
-            self._values_and_slopes = partial(_values_and_slopes, acquisition)
 
-    def __call__(self, rows: np.ndarray) -> np.ndarray:
-        """The (m,) cost of any number of rows."""
-        columns = self._columns(rows)
-        batches = (pad_rows(columns[k : k + BATCH], BATCH) for k in range(0, len(rows), BATCH))
-        return np.concatenate([self._values(*self._models, b) for b in batches])[: len(rows)]
-
-    def with_slopes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (m,) cost and its (m, d) gradient, whose entries for choices mean nothing."""
-        values, slopes = self._values_and_slopes(*self._models, self._columns(rows))
-        return np.asarray(values), np.asarray(slopes)[:, self._columns.first]
+def _log_success(failures: Model, columns: Array) -> Array:
+    """The log probability that a new label falls on the side of success."""
+    label, doubt = predict(failures, columns)
+    doubt = jnp.sqrt(doubt**2 + failures.noise)
+    margin = (failures.warp.apply(jnp.array(0.5)) - label) / doubt
+    return jnp.log(erfc(-jnp.maximum(margin, _TAIL) / np.sqrt(2)) / 2)
 
 
 def _log_normal_density(z: Array) -> Array:
     return -0.5 * (z**2 + np.log(2 * np.pi))
-
-
-@jax.jit
-def _outlook(objective: Model, failures: Model | None, columns: Array) -> tuple[Array, ...]:
-    """The objective's mean and standard deviation, and the log probability of success."""
-    mean, stdev = predict(objective, columns)
-    if failures is None:
-        return mean, stdev, jnp.zeros_like(mean)
-    level, doubt = predict(failures, columns)
-    doubt = jnp.sqrt(doubt**2 + noise_variance(failures.hyperparams))
-    return mean, stdev, log_ndtr((failures.warp.apply(jnp.array(0.5)) - level) / doubt)
-
-
-def _values(
-    acquisition: Acquisition, objective: Model, failures: Model | None, columns: Array
-) -> Array:
-    mean, stdev, log_success = _outlook(objective, failures, columns)
-    values = jax.vmap(acquisition, in_axes=(None, 0, 0))(objective.best, mean, stdev)
-    return values.reshape(mean.shape) - FAILURE_AVERSION * log_success
-
-
-def _values_and_slopes(
-    acquisition: Acquisition, objective: Model, failures: Model | None, columns: Array
-) -> tuple[Array, Array]:
-    # Each value depends on its own row alone, so one backward pass gives every gradient.
-    values, pull_back = jax.vjp(partial(_values, acquisition, objective, failures), columns)
-    return values, pull_back(jnp.ones_like(values))[0]
-
-
-_default_values = jax.jit(partial(_values, log_ei_acquisition))
-_default_values_and_slopes = jax.jit(partial(_values_and_slopes, log_ei_acquisition))

@@ -6,6 +6,7 @@ Everything here is in warped units, and must run inside `float64_on_cpu`.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -17,15 +18,21 @@ from scipy.optimize import minimize
 import bo_prior
 import bo_warp
 import gp_linalg
-from bo_prior import Hyperparams, Points, covariance, noise_variance, with_curves
+from bo_prior import Kernel, Points, make_kernel, noise_variance, with_curves
 from bo_space import Space
 from gp_linalg import pad_rows, padded_size
 
 SMALLEST_SIZE = 64
 MAX_FITTED = 256  # results that the hyperparameters are fitted to
 MAX_CONDITIONED = 1000  # results that the posterior is conditioned on
-WARM_STEPS, COLD_STEPS = 12, 30
-COLD_EVERY = 5
+BATCH = 510  # points are predicted in batches of one size, which needs one compilation
+
+# A warm start tracks one optimum cheaply; an occasional cold one can find a better one.
+WARM_EVERY, COLD_EVERY = 2, 10  # results
+WARM_STEPS, COLD_STEPS, FIRST_STEPS = 12, 30, 100
+
+# XLA's older code generator compiles these small programs a third faster, and they run as fast.
+quick_jit = partial(jax.jit, compiler_options={"xla_cpu_use_fusion_emitters": False})
 
 
 @contextmanager
@@ -57,9 +64,10 @@ class Columns:
 class Model(NamedTuple):
     """A conditioned process."""
 
-    hyperparams: Hyperparams
     warp: bo_warp.Warp
-    owners: Array
+    mean: Array
+    kernel: Kernel
+    noise: Array
     points: Points
     posterior: gp_linalg.Posterior
     best: Array  # the lowest posterior mean at any of its points
@@ -67,10 +75,11 @@ class Model(NamedTuple):
 
 def predict(model: Model, columns: Array) -> tuple[Array, Array]:
     """The mean and standard deviation of the noise-free objective."""
-    h = model.hyperparams
-    K_cross, variance = covariance(h, model.owners, model.points, with_curves(columns))
-    variance = gp_linalg.posterior_variance(model.posterior, K_cross, variance)
-    return h.mean + gp_linalg.posterior_mean(model.posterior, K_cross), jnp.sqrt(variance + 1e-14)
+    points = with_curves(columns)
+    K_cross = model.kernel.covariance(model.points, points)
+    mean = model.mean + gp_linalg.posterior_mean(model.posterior, K_cross)
+    variance = gp_linalg.posterior_variance(model.posterior, K_cross, model.kernel.variance(points))
+    return mean, jnp.sqrt(variance + 1e-14)
 
 
 class Fit(NamedTuple):
@@ -81,13 +90,21 @@ class Fit(NamedTuple):
     length_scales: np.ndarray
 
 
+class Start(NamedTuple):
+    """Where a fit of the hyperparameters begins, and how many evaluations it may take."""
+
+    vector: np.ndarray
+    steps: int
+
+
 class Fitter:
     """Fits a growing set of results again and again, each time starting from the last fit."""
 
     def __init__(self, space: Space) -> None:
         self.columns = Columns(space)
-        self._vector: np.ndarray | None = None
-        self._n_fits = 0
+        self._vector = np.empty(0)
+        self._fitted_values = np.empty(0)
+        self._count_at_cold_start = 0
 
     def fit(self, X: np.ndarray, y: np.ndarray, unrewarding: np.ndarray) -> Fit:
         """Fit finite values y at rows X.
@@ -97,8 +114,11 @@ class Fitter:
         """
         kept = _representatives(y, MAX_CONDITIONED, n_best=MAX_CONDITIONED // 2)
         X, u = X[kept], bo_warp.to_unit(bo_warp.cap_outliers(y))[kept]
-        sample = _representatives(u, MAX_FITTED, n_best=1)
-        vector = self._fit_hyperparams(X[sample], u[sample])
+        if starts := self._starts_due(y, u, X.shape[1]):
+            sample = _representatives(u, MAX_FITTED, n_best=1)
+            self._vector = self._fit_hyperparams(X[sample], u[sample], starts)
+            self._fitted_values = y.copy()
+        vector = self._vector
 
         n, total = len(X), len(X) + len(unrewarding)
         size = padded_size(total, SMALLEST_SIZE)
@@ -113,9 +133,23 @@ class Fitter:
         return Fit(model, X[np.argsort(means[:n])], np.exp(vector[-X.shape[1] :]))
 
     def _points(self, rows: np.ndarray, size: int) -> Points:
-        return with_curves(pad_rows(self.columns(rows), size))  # type: ignore[arg-type]
+        return with_curves(pad_rows(self.columns(rows), size))
 
-    def _fit_hyperparams(self, X: np.ndarray, u: np.ndarray) -> np.ndarray:
+    def _starts_due(self, y: np.ndarray, u: np.ndarray, d: int) -> list[Start]:
+        """Where to start fitting hyperparameters; nowhere if the last ones will still do."""
+        shifts = np.log(np.maximum([np.median(u), 1 - np.median(u)], 1e-100))
+        cold = bo_prior.initial_vector(shifts, d)
+        n_new = len(y) - len(self._fitted_values)
+        corrected = not np.isin(self._fitted_values, y).all()
+        if corrected or n_new > len(y) / 3:  # the last fit, if any, says little about these data
+            self._count_at_cold_start = len(y)
+            return [Start(cold, FIRST_STEPS)]
+        if len(y) - self._count_at_cold_start >= COLD_EVERY:
+            self._count_at_cold_start = len(y)
+            return [Start(self._vector, WARM_STEPS), Start(cold, COLD_STEPS)]
+        return [Start(self._vector, WARM_STEPS)] if n_new >= WARM_EVERY else []
+
+    def _fit_hyperparams(self, X: np.ndarray, u: np.ndarray, starts: list[Start]) -> np.ndarray:
         n, d = X.shape
         size = padded_size(n, SMALLEST_SIZE)
         values = (pad_rows(u, size), pad_rows(bo_warp.without_extremes(u), size))
@@ -129,12 +163,6 @@ class Fitter:
                 return float(loss), gradient
             return 1e10, np.zeros_like(vector)  # makes the line search back off
 
-        # A warm start tracks one optimum cheaply; an occasional cold one can find a better one.
-        starts = [] if self._vector is None else [(self._vector, WARM_STEPS)]
-        if self._n_fits % COLD_EVERY == 0:
-            shifts = np.log(np.maximum([np.median(u), 1 - np.median(u)], 1e-100))
-            steps = COLD_STEPS if starts else 3 * COLD_STEPS
-            starts.append((bo_prior.initial_vector(shifts, d), steps))
         bounds = bo_prior.vector_bounds(bo_warp.shift_bounds(u), d)
         results = [
             minimize(
@@ -147,9 +175,7 @@ class Fitter:
             )
             for start, steps in starts
         ]
-        self._n_fits += 1
-        self._vector = vector = min(results, key=lambda result: result.fun).x
-        return vector
+        return min(results, key=lambda result: result.fun).x
 
 
 def _representatives(values: np.ndarray, limit: int, n_best: int) -> np.ndarray:
@@ -160,7 +186,7 @@ def _representatives(values: np.ndarray, limit: int, n_best: int) -> np.ndarray:
     return np.argsort(values, kind="stable")[np.r_[:n_best, others]]
 
 
-@jax.jit
+@quick_jit
 @jax.value_and_grad
 def _loss_and_gradient(
     vector: Array, owners: Array, points: Points, u: Array, inner_u: Array, mask: Array
@@ -168,12 +194,13 @@ def _loss_and_gradient(
     """Minus the log posterior. The Jacobian makes it a density of u, so warps compare fairly."""
     h = bo_prior.unpack(vector)
     warp = bo_warp.standardizing_warp(h.shifts, u, mask)
-    K, _ = covariance(h, owners, points, points)
+    K = make_kernel(h, owners).covariance(points, points)
     density = gp_linalg.gaussian_log_density(K, warp.apply(u) - h.mean, noise_variance(h), mask)
-    return -(density + jnp.sum(warp.log_slope(inner_u), where=mask) + bo_prior.log_prior(h))
+    jacobian = jnp.sum(warp.log_slope(inner_u), where=mask)
+    return -(density + jacobian + bo_prior.log_prior(vector))
 
 
-@jax.jit
+@quick_jit
 def _condition(
     vector: Array,
     owners: Array,
@@ -188,8 +215,9 @@ def _condition(
     warp = bo_warp.standardizing_warp(h.shifts, u, is_observed)
     z = jnp.where(is_observed, warp.apply(u), pretended)
     noise = jnp.where(is_observed, noise_variance(h), 1e-6)
-    K, _ = covariance(h, owners, points, points)
+    kernel = make_kernel(h, owners)
+    K = kernel.covariance(points, points)
     posterior = gp_linalg.condition(K, z - h.mean, noise, mask)
     means = h.mean + gp_linalg.posterior_mean(posterior, K)
     best = jnp.min(means, where=mask, initial=jnp.inf)
-    return Model(h, warp, owners, points, posterior, best), means
+    return Model(warp, h.mean, kernel, noise_variance(h), points, posterior, best), means

@@ -4,98 +4,134 @@ Cheap candidates pick the starts, gradients refine the numbers, and moves to nei
 integers and choices.
 """
 
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from bo_acquisition import Cost
-from bo_model import Fit
+from bo_acquisition import Acquisition, Beliefs, cost
+from bo_model import BATCH, Columns, Fit, quick_jit
 from bo_space import Space
+from gp_linalg import pad_rows
 
+FAMILY_SIZE = BATCH // 3  # three families of candidates fill one batch
+STARTS_PER_FAMILY = 3
 DESCENT_STEPS = 25
 CLIMB_STEPS = 4
 
 
-def ranked_rows(space: Space, cost: Cost, fit: Fit, rng: np.random.Generator) -> np.ndarray:
-    """Valid rows, lowest cost first. The runners-up serve when the winner was already tried."""
-    # Steps are measured in length scales, and are never taken along a choice.
-    reach = np.where(space.n_options > 0, 0.0, np.minimum(fit.length_scales, 1.0))
-    families = [
-        (space.from_unit(rng.random((128, len(reach)))), 2),
-        (_nudged(space, _good_rows(fit, 192, rng), reach, rng), 3),
-        (_redrawn(space, _good_rows(fit, 192, rng), rng), 3),
-    ]
-    candidates = np.vstack([family for family, _ in families])
-    costs = cost(candidates)
+class Search:
+    """The search for one acquisition, compiled when first used."""
 
-    # Each family supplies starts, so that the near ones cannot crowd out the far ones.
-    parts = np.split(costs, np.cumsum([len(family) for family, _ in families[:-1]]))
-    starts = [rows[np.argsort(part)[:k]] for (rows, k), part in zip(families, parts, strict=True)]
-    finalists, final_costs = _descend(space, cost, np.vstack(starts), reach)
-    if not space.is_continuous.all():
-        finalists, final_costs = _settle(space, cost, finalists)
-    order = np.argsort(np.r_[final_costs, costs], kind="stable")
-    return np.vstack([finalists, candidates])[order]
+    def __init__(self, acquisition: Acquisition) -> None:
+        self._cost = quick_jit(partial(cost, acquisition))
+        self._descend = quick_jit(partial(_descend, acquisition))
+
+    def ranked_rows(
+        self, space: Space, beliefs: Beliefs, fit: Fit, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Valid rows, lowest cost first. The runners-up serve when the winner was already tried."""
+        columns = Columns(space)
+        is_choice = space.n_options > 0
+        # Steps are measured in length scales, and are never taken along a choice.
+        reach = np.where(is_choice, 0.0, np.minimum(fit.length_scales, 1.0))
+        families = _candidates(space, fit.ranked, reach, rng)
+        candidates = np.vstack(list(families))
+        costs = self._costs(beliefs, columns(candidates))
+
+        # Each family supplies starts, so that the near ones cannot crowd out the far ones.
+        leaders = np.argsort(costs.reshape(families.shape[:2]))[:, :STARTS_PER_FAMILY]
+        starts = np.vstack([family[best] for family, best in zip(families, leaders, strict=True)])
+        ends, end_costs = map(
+            np.asarray, self._descend(beliefs, columns(starts), reach[columns.owners])
+        )
+        finalists = np.where(is_choice, starts, ends[:, columns.first])
+        if not space.is_continuous.all():
+            finalists, end_costs = self._settle(space, columns, beliefs, finalists)
+
+        costs = np.r_[end_costs, costs]
+        if np.isnan(costs).all():
+            raise ValueError("The acquisition is NaN everywhere, so no point can be chosen.")
+        return np.vstack([finalists, candidates])[np.argsort(costs, kind="stable")]
+
+    def _costs(self, beliefs: Beliefs, points: np.ndarray) -> np.ndarray:
+        batches = (pad_rows(points[k : k + BATCH], BATCH) for k in range(0, len(points), BATCH))
+        return np.concatenate([self._cost(beliefs, batch) for batch in batches])[: len(points)]
+
+    def _settle(
+        self, space: Space, columns: Columns, beliefs: Beliefs, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Round the rows, then move the best to a better neighbour for as long as it has one."""
+        rows = space.snap(rows)
+        costs = self._costs(beliefs, columns(rows))
+        for _ in range(CLIMB_STEPS):
+            leader = costs.argmin()
+            neighbours = space.neighbours(rows[leader])
+            rows = np.vstack([rows, neighbours])
+            costs = np.r_[costs, self._costs(beliefs, columns(neighbours))]
+            if costs.argmin() == leader:
+                break
+        return rows, costs
 
 
-def _good_rows(fit: Fit, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws from the best few results, the best most often."""
-    return fit.ranked[np.minimum(rng.geometric(0.4, count), len(fit.ranked)) - 1]
-
-
-def _nudged(
-    space: Space, rows: np.ndarray, reach: np.ndarray, rng: np.random.Generator
+def _candidates(
+    space: Space, ranked: np.ndarray, reach: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each row moved a little in all its numbers, by steps of many sizes."""
-    sizes = 10 ** rng.uniform(-2.5, -0.3, (len(rows), 1))
-    return space.snap(_inside(space, rows + sizes * reach * rng.standard_normal(rows.shape)))
+    """Three families of valid rows, as (3, FAMILY_SIZE, d)."""
+    shape = count, d = FAMILY_SIZE, len(reach)
+    anywhere = space.from_unit(rng.random(shape))
+    good = ranked[np.minimum(rng.geometric(0.4, count), len(ranked)) - 1]  # the best most often
 
+    # A good row moved a little in all its numbers, by steps of many sizes.
+    sizes = 10 ** rng.uniform(-2.5, -0.3, (count, 1))
+    nudged = good + sizes * reach * rng.standard_normal(shape)
 
-def _redrawn(space: Space, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each row with one parameter, sometimes more, drawn afresh: a jump to another basin."""
-    count, d = rows.shape
-    redraw = rng.random(rows.shape) < 0.5 / d
+    # A good row with one parameter, sometimes more, drawn afresh: a jump to another basin.
+    redraw = rng.random(shape) < 0.5 / d
     redraw[np.arange(count), rng.integers(d, size=count)] = True
-    return space.snap(np.where(redraw, space.from_unit(rng.random(rows.shape)), rows))
+    return space.snap(np.stack([anywhere, nudged, np.where(redraw, anywhere, good)]))
 
 
-def _inside(space: Space, rows: np.ndarray) -> np.ndarray:
-    return np.clip(rows, 0.0, np.maximum(space.n_options - 1, 1))
+class _Descent(NamedTuple):
+    points: Array
+    costs: Array
+    slopes: Array  # per length scale
+    rates: Array
 
 
 def _descend(
-    space: Space, cost: Cost, rows: np.ndarray, reach: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Projected gradient descent from all rows at once, each with its own Barzilai–Borwein rate.
+    acquisition: Acquisition, beliefs: Beliefs, starts: Array, reach: Array
+) -> tuple[Array, Array]:
+    """Projected gradient descent from all starts at once, each at its own Barzilai–Borwein rate.
 
     Integers move as if they were real. Returns the end points and their costs.
     """
-    costs, slopes = cost.with_slopes(rows)
-    rates = 0.03 / (np.linalg.norm(slopes * reach, axis=1) + 1e-12)
-    unit = np.where(reach > 0, reach, 1.0)
-    for _ in range(DESCENT_STEPS if reach.any() else 0):
-        moved = _inside(space, rows - rates[:, None] * reach**2 * slopes)
-        new_costs, new_slopes = cost.with_slopes(moved)
-        improved = new_costs < costs
 
-        step = moved - rows
-        length = np.sum((step / unit) ** 2, axis=1)
-        bend = np.sum(step * (new_slopes - slopes), axis=1)
-        secant_rates = np.divide(length, bend, out=4 * rates, where=bend > 1e-100)
-        rates = np.where(improved, np.minimum(secant_rates, 100 * rates), rates / 4)
+    def step(index: Array, state: _Descent) -> _Descent:
+        points = jnp.clip(state.points - state.rates[:, None] * reach * state.slopes, 0.0, 1.0)
+        # Each cost depends on its own point alone, so one backward pass gives every gradient.
+        costs, pull_back = jax.vjp(partial(cost, acquisition, beliefs), points)
+        slopes = reach * pull_back(jnp.ones_like(costs))[0]
+        improved = costs < state.costs
 
-        rows = np.where(improved[:, None], moved, rows)
-        slopes = np.where(improved[:, None], new_slopes, slopes)
-        costs = np.where(improved, new_costs, costs)
-    return rows, costs
+        move = (points - state.points) / jnp.where(reach > 0, reach, 1.0)
+        bend = jnp.sum(move * (slopes - state.slopes), axis=1)
+        rates = jnp.where(bend > 0, jnp.sum(move**2, axis=1) / bend, 4 * state.rates)
+        rates = jnp.where(improved, jnp.minimum(rates, 100 * state.rates), state.rates / 4)
+        first_rates = 0.03 / (jnp.linalg.norm(slopes, axis=1) + 1e-100)
+        return _Descent(
+            jnp.where(improved[:, None], points, state.points),
+            jnp.where(improved, costs, state.costs),
+            jnp.where(improved[:, None], slopes, state.slopes),
+            jnp.where(index == 0, first_rates, rates),
+        )
 
-
-def _settle(space: Space, cost: Cost, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Round the rows, then move the best to a better neighbour for as long as it has one."""
-    rows = space.snap(rows)
-    costs, _ = cost.with_slopes(rows)
-    for _ in range(CLIMB_STEPS):
-        leader = costs.argmin()
-        neighbours = space.neighbours(rows[leader])
-        rows, costs = np.vstack([rows, neighbours]), np.r_[costs, cost(neighbours)]
-        if costs.argmin() == leader:
-            break
-    return rows, costs
+    # At a rate of zero the first step only evaluates the starts, so the cost is compiled once.
+    zeros = jnp.zeros(len(starts))
+    end = jax.lax.fori_loop(
+        0, DESCENT_STEPS, step, _Descent(starts, zeros + jnp.inf, jnp.zeros_like(starts), zeros)
+    )
+    return end.points, end.costs

@@ -6,13 +6,15 @@ Points are the encoded rows of `bo_space.Space`. Values are minimized, and NaN m
 import numpy as np
 from scipy.stats import qmc
 
-from bo_acquisition import Acquisition, Cost
+from bo_acquisition import Acquisition, Beliefs, fingerprint, log_ei_acquisition
 from bo_model import Fitter, float64_on_cpu
-from bo_search import ranked_rows
+from bo_search import Search
 from bo_space import Space
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
 MAX_FAILED = 256  # the most recent failures whose surroundings count as explored
+
+_DEFAULT_SEARCH = Search(log_ei_acquisition)  # shared, so that a second study compiles nothing
 
 
 class Suggester:
@@ -29,6 +31,7 @@ class Suggester:
         self._space = space
         self._seed = seed
         self._acquisition = acquisition
+        self._search, self._fingerprint = _DEFAULT_SEARCH, ""
         self._objective = Fitter(space)
         self._failures = Fitter(space)
         self._n_start = min(len(space.free_names) + 4, 10)
@@ -47,6 +50,7 @@ class Suggester:
         tried = np.vstack([X, pending])
         if not self._space.free_names:
             return None if len(tried) else np.empty(0)
+        self._follow_acquisition()  # from the first trial on, so that a faulty one costs none
         rng = np.random.default_rng([self._seed, number])
         values = y[np.isfinite(y)]
         if len(tried) < self._n_start or len(values) < 3 or values.min() == values.max():
@@ -74,8 +78,16 @@ class Suggester:
         failures = None
         if failed.any():
             failures = self._failures.fit(X, failed.astype(float), unrewarding=X[:0]).model
-        cost = Cost(self._objective.columns, fit.model, failures, self._acquisition)
-        return ranked_rows(self._space, cost, fit, rng)
+        return self._search.ranked_rows(self._space, Beliefs(fit.model, failures), fit, rng)
+
+    def _follow_acquisition(self) -> None:
+        """Compile the user's acquisition again if it now computes something else."""
+        if self._acquisition is None:
+            return
+        with float64_on_cpu():
+            current = fingerprint(self._acquisition)
+        if current != self._fingerprint:
+            self._search, self._fingerprint = Search(self._acquisition), current
 
     def _first_untried(self, rows: np.ndarray, tried: np.ndarray) -> np.ndarray | None:
         tolerance = np.where(self._space.is_continuous, SAME_POINT, 0.0)

@@ -1,13 +1,10 @@
 """The tuner's model of an objective in the objective's own units, for plots and recommendations."""
 
-import jax
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtri
 
-from bo_acquisition import BATCH
-from bo_model import Columns, Fitter, Model, float64_on_cpu, predict
-from bo_prior import noise_variance
+from bo_model import BATCH, Columns, Fitter, Model, float64_on_cpu, predict, quick_jit
 from bo_space import Space
 from bo_warp import cap_outliers
 from gp_linalg import pad_rows
@@ -16,7 +13,7 @@ from gp_linalg import pad_rows
 _NODES = hermegauss(16)[0]
 _WEIGHTS = hermegauss(16)[1] / np.sqrt(2 * np.pi)
 
-_predict = jax.jit(predict)
+_predict = quick_jit(predict)
 
 
 class Surrogate:
@@ -26,8 +23,7 @@ class Surrogate:
         self._columns = columns
         self._model = model
         self._low, self._span = low, high - low
-        with float64_on_cpu():
-            self._noise = float(noise_variance(model.hyperparams)) ** 0.5
+        self._noise = float(model.noise) ** 0.5
 
     def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation at (m, d) encoded rows, each (m,)."""

@@ -2,7 +2,7 @@
 
     u       a value's place between the lowest (0) and the highest (1) seen
     z       log(u + a) − log(1 − u + b), standardized
-    shifts  (log a, log b), fitted with the other hyperparameters
+    shifts  (a, b), fitted with the other hyperparameters
 
 Large shifts give the identity. A small a is a shifted logarithm, for values that span many orders
 of magnitude. A small b is its mirror image, for a narrow well in a wide plateau.
@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from scipy.special import expit
 
-IDENTITY_SHIFT = np.log(5.0)  # the slope then varies by under 1% over the values seen
+IDENTITY_SHIFT = 5.0  # the slope then varies by under 1% over the values seen
 CLIFF = 100.0
 
 
@@ -36,13 +36,16 @@ def to_unit(y: np.ndarray) -> np.ndarray:
 
 
 def shift_bounds(u: np.ndarray) -> np.ndarray:
-    """A (low, high) row for each shift. Neither may single out a few values at its end."""
+    """A (low, high) row for the logarithm of each shift.
+
+    A shift stays above a tenth of the nearest quartile, or it would single out a few values.
+    """
     levels = np.unique(u)
     if len(levels) < 3:
-        return np.full((2, 2), IDENTITY_SHIFT)
+        return np.log(np.full((2, 2), IDENTITY_SHIFT))
     quartile = len(levels) // 4 + 1
     smallest = np.maximum(0.1 * np.array([levels[quartile], 1 - levels[-1 - quartile]]), 1e-100)
-    return np.column_stack([np.log(smallest), [IDENTITY_SHIFT, IDENTITY_SHIFT]])
+    return np.log(np.column_stack([smallest, [IDENTITY_SHIFT, IDENTITY_SHIFT]]))
 
 
 def without_extremes(u: np.ndarray) -> np.ndarray:
@@ -79,7 +82,7 @@ class Warp(NamedTuple):
 
 def standardizing_warp(shifts: Array, u: Array, mask: Array) -> Warp:
     """The warp with these shifts that gives the unmasked u a mean of 0 and a variance of 1."""
-    a, b = jnp.exp(shifts)
+    a, b = shifts
     raw = jnp.log(u + a) - jnp.log(1 - u + b)
     centre = jnp.mean(raw, where=mask)
     return Warp(a, b, centre, jnp.sqrt(jnp.mean((raw - centre) ** 2, where=mask) + 1e-20))
