@@ -1,5 +1,6 @@
 """`optimize` in one process: budgets, failures, bugs and the ways to stop."""
 
+import io
 import math
 import os
 import time
@@ -10,6 +11,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+from tqdm import tqdm
 from tuning_tools import LINE, random_suggester, statuses, wait_until
 
 from bo_proposer import Proposer
@@ -192,6 +194,19 @@ def test_the_tuners_share_agrees_with_the_timings_in_the_table():
     assert frame["seconds"].min() >= 0.01
     tuner = frame["tuner_seconds"].sum()
     assert study.tuner_share == pytest.approx(tuner / (tuner + frame["seconds"].sum()))
+
+
+def test_the_bar_starts_from_the_stored_trials_and_shows_the_best_value(monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(
+        "bo_progress.progress_bar", lambda total, **_: tqdm(total=total, file=screen, mininterval=0)
+    )
+    study = Study(LINE, direction="maximize")
+    study.add({"x": 0}, 2.5)
+    study.optimize(scripted(1, 7), 3)
+    frames = screen.getvalue().split("\r")
+    assert any("2/3" in frame and "best 2.5," in frame for frame in frames)
+    assert "3/3" in frames[-1] and "best 7," in frames[-1]
 
 
 def test_each_trial_is_encoded_once(monkeypatch):
