@@ -10,10 +10,11 @@ from jax import Array
 from jax.scipy.special import erfc
 
 from bo_model import Model, predict
+from kernels import squared_distance
 
 Acquisition = Callable[[Array, Array, Array], Array]
 
-FAILURE_AVERSION = 2.0  # the power of the probability of success that weights the improvement
+FAILURE_AVERSION = 1e6  # log EI falls this low where a converged model expects nothing
 _TAIL = -25.0
 
 
@@ -30,11 +31,21 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
     return -jnp.log(stdev) - jnp.where(z > _TAIL, direct, series)
 
 
+class Failures(NamedTuple):
+    """Where trials failed and where they did not. Padding rows are neither."""
+
+    columns: np.ndarray
+    failed: np.ndarray
+    succeeded: np.ndarray
+    length_scales: np.ndarray  # long for the parameters that have no bearing on failure
+    caution: float  # how far below even the log odds of failure must stay
+
+
 class Beliefs(NamedTuple):
-    """A model of the objective and, once a trial has failed, one of a 0/1 failure label."""
+    """A model of the objective and, once a trial has failed, the record of failures."""
 
     objective: Model
-    failures: Model | None
+    failures: Failures | None
 
 
 def cost(acquisition: Acquisition, beliefs: Beliefs, columns: Array) -> Array:
@@ -43,7 +54,7 @@ def cost(acquisition: Acquisition, beliefs: Beliefs, columns: Array) -> Array:
     values = jax.vmap(acquisition, in_axes=(None, 0, 0))(beliefs.objective.best, mean, stdev)
     if beliefs.failures is None:
         return values
-    return values - FAILURE_AVERSION * _log_success(beliefs.failures, columns)
+    return values + _risk(beliefs.failures, columns)
 
 
 def fingerprint(acquisition: Acquisition) -> str:
@@ -66,12 +77,19 @@ def fingerprint(acquisition: Acquisition) -> str:
     return program.as_text()
 
 
-def _log_success(failures: Model, columns: Array) -> Array:
-    """The log probability that a new label falls on the side of success."""
-    label, doubt = predict(failures, columns)
-    doubt = jnp.sqrt(doubt**2 + failures.noise)
-    margin = (failures.warp.apply(jnp.array(0.5)) - label) / doubt
-    return jnp.log(erfc(-jnp.maximum(margin, _TAIL) / np.sqrt(2)) / 2)
+def _risk(failures: Failures, columns: Array) -> Array:
+    """A penalty for lying nearer to a failed trial than to a successful one.
+
+    It starts as minus a log probability of success. That alone would lose, once little is left to
+    gain elsewhere, to the large improvement that the objective's model may expect in a region of
+    which it never learns anything. So at even odds, or sooner, it turns steep.
+    """
+    distances = squared_distance(columns, failures.columns, failures.length_scales) + 1e-20
+    to_failure = jnp.min(distances, axis=1, where=failures.failed, initial=jnp.inf)
+    to_success = jnp.min(distances, axis=1, where=failures.succeeded, initial=jnp.inf)
+    log_odds = 2 * jnp.log(to_success / to_failure)
+    excess = jnp.maximum(log_odds + failures.caution, 0.0)
+    return 2 * jax.nn.softplus(log_odds) + FAILURE_AVERSION * excess
 
 
 def _log_normal_density(z: Array) -> Array:

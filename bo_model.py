@@ -106,10 +106,10 @@ class Fitter:
         self._fitted_values = np.empty(0)
         self._count_at_cold_start = 0
 
-    def fit(self, X: np.ndarray, y: np.ndarray, unrewarding: np.ndarray) -> Fit:
+    def fit(self, X: np.ndarray, y: np.ndarray, pending: np.ndarray) -> Fit:
         """Fit finite values y at rows X.
 
-        The model then pretends that the `unrewarding` rows gave what it predicts for them, or the
+        The model then pretends that the `pending` rows gave what it predicts for them, or the
         best value so far if that is worse. Nothing is left to gain there, so a search moves on.
         """
         kept = _representatives(y, MAX_CONDITIONED, n_best=MAX_CONDITIONED // 2)
@@ -120,10 +120,10 @@ class Fitter:
             self._fitted_values = y.copy()
         vector = self._vector
 
-        n, total = len(X), len(X) + len(unrewarding)
+        n, total = len(X), len(X) + len(pending)
         size = padded_size(total, SMALLEST_SIZE)
         index = np.arange(size)
-        inputs = (vector, self.columns.owners, self._points(np.vstack([X, unrewarding]), size))
+        inputs = (vector, self.columns.owners, self._points(np.vstack([X, pending]), size))
         observed = (pad_rows(u, size), index < n)
         model, means = _condition(*inputs, *observed, np.zeros(size), index < n)
         means = np.asarray(means)
@@ -214,7 +214,7 @@ def _condition(
     h = bo_prior.unpack(vector)
     warp = bo_warp.standardizing_warp(h.shifts, u, is_observed)
     z = jnp.where(is_observed, warp.apply(u), pretended)
-    noise = jnp.where(is_observed, noise_variance(h), 1e-6)
+    noise = jnp.where(is_observed, noise_variance(h), jnp.minimum(noise_variance(h), 1e-6))
     kernel = make_kernel(h, owners)
     K = kernel.covariance(points, points)
     posterior = gp_linalg.condition(K, z - h.mean, noise, mask)

@@ -4,15 +4,18 @@ Points are the encoded rows of `bo_space.Space`. Values are minimized, and NaN m
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from bo_acquisition import Acquisition, Beliefs, fingerprint, log_ei_acquisition
-from bo_model import Fitter, float64_on_cpu
+from bo_acquisition import Acquisition, Beliefs, Failures, fingerprint, log_ei_acquisition
+from bo_model import SMALLEST_SIZE, Fitter, float64_on_cpu
 from bo_search import Search
 from bo_space import Space
+from gp_linalg import pad_rows, padded_size
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
-MAX_FAILED = 256  # the most recent failures whose surroundings count as explored
+APART = 0.03  # how far a new trial stays from the pending ones, in at least one coordinate
+CAUTION, MEMORY = 2.0, 5  # the log odds that each failure among the last few trials takes off
 
 _DEFAULT_SEARCH = Search(log_ei_acquisition)  # shared, so that a second study compiles nothing
 
@@ -58,6 +61,9 @@ class Suggester:
         else:
             with float64_on_cpu():
                 rows = self._promising_rows(X, y, pending, rng)
+            # A model that is sure of its optimum would send every worker there.
+            crowded = cdist(rows, pending, "chebyshev").min(axis=1, initial=np.inf) < APART
+            rows = np.vstack([rows[~crowded], rows[crowded]])
         row = self._first_untried(rows, tried)
         return self._any_untried(tried, rng) if row is None else row
 
@@ -71,14 +77,20 @@ class Suggester:
         self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         # A made-up bad value at a failure would bend the objective's model for far around it.
-        # So failures get a model of their own, and the objective's only loses interest in them.
+        # So that model sees the successes alone, and failures are kept track of beside it.
         failed = ~np.isfinite(y)
-        unrewarding = np.vstack([X[failed][-MAX_FAILED:], pending])
-        fit = self._objective.fit(X[~failed], y[~failed], unrewarding)
-        failures = None
-        if failed.any():
-            failures = self._failures.fit(X, failed.astype(float), unrewarding=X[:0]).model
+        fit = self._objective.fit(X[~failed], y[~failed], pending)
+        failures = self._locate_failures(X, failed) if failed.any() else None
         return self._search.ranked_rows(self._space, Beliefs(fit.model, failures), fit, rng)
+
+    def _locate_failures(self, X: np.ndarray, failed: np.ndarray) -> Failures:
+        # A GP rings at the sharp edge of a region, but does find the parameters that matter to it.
+        scales = self._failures.fit(X, failed.astype(float), pending=X[:0]).length_scales
+        columns, size = self._failures.columns, padded_size(len(X), SMALLEST_SIZE)
+        padded = (pad_rows(array, size) for array in (columns(X), failed, ~failed))
+        # An optimum on the edge of a failing region would otherwise cost failure after failure.
+        caution = CAUTION * float(failed[-MEMORY:].sum())
+        return Failures._make([*padded, scales[columns.owners], caution])
 
     def _follow_acquisition(self) -> None:
         """Compile the user's acquisition again if it now computes something else."""

@@ -22,6 +22,10 @@ from tuning_problems import PROBLEMS, Params, Problem
 ROOT = Path(__file__).resolve().parent.parent
 FIRST_SEED = 1000  # defaults are tuned on lower seeds only
 REGRET_FLOOR = 1e-3
+SUGGESTING_MODULES = (
+    *("bo_parameters", "bo_space", "bo_proposer", "bo_suggest", "bo_search", "bo_acquisition"),
+    *("bo_model", "bo_prior", "bo_warp", "gp_linalg", "kernel_distance", "kernels"),
+)
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Curves = dict[str, dict[str, np.ndarray]]  # problem -> tuner -> regret, (seeds, trials)
@@ -52,8 +56,8 @@ def tuner_version(tuner: str) -> str:
     """A peer's release, or a digest of the source that decides gpbo's suggestions."""
     if tuner != "gpbo":
         return version(TUNERS[tuner].package)
-    sources = sorted([*ROOT.glob("bo_*.py"), ROOT / "gp_linalg.py", ROOT / "kernels.py"])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    source = b"".join((ROOT / f"{module}.py").read_bytes() for module in SUGGESTING_MODULES)
+    return hashlib.sha256(source).hexdigest()[:12]
 
 
 def run_and_store(tuner: str, name: str, n_trials: int, seed: int, path: Path) -> None:

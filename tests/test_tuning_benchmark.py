@@ -1,0 +1,52 @@
+"""The tuning benchmark's scripts run, and its problems have the minima that it scores against."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+
+
+@pytest.fixture
+def tuning(monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    import tuning
+
+    return tuning
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"), [("tuning.py", "| Noisy camel"), ("tuning_speed.py", "long study")]
+)
+def test_the_script_runs(script, expected, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(BENCHMARKS.parent))
+    command = [sys.executable, BENCHMARKS / script, "--smoke"]
+    assert expected in subprocess.check_output(command, text=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "minimizer"),
+    [
+        ("branin", [np.pi, 2.275]),
+        ("hartmann6", [0.20169, 0.150011, 0.476874, 0.275332, 0.311652, 0.6573]),
+        ("rosenbrock4", [1] * 4),
+        ("levy10", [1] * 10),
+        ("ackley4", [0] * 4),
+        ("noisy", [-0.0898, 0.7126]),
+        ("sparse30", [0.114614] * 10 + [0.555649] * 10 + [0.852547] * 10),
+        ("failing", [-2.903534] * 3),
+    ],
+)
+def test_regret_is_zero_at_the_published_minimizer(tuning, name, minimizer):
+    problem = tuning.PROBLEMS[name]
+    value = problem.function(dict(zip(problem.space, minimizer, strict=True)))
+    assert problem.regret(value) == pytest.approx(0, abs=1e-5)
+
+
+def test_a_lucky_draw_is_scored_by_its_true_value(tuning):
+    problem = tuning.replace(tuning.PROBLEMS["ackley4"], n_trials=4)
+    record = {"true": [2.0, np.nan, 3.0, 0.0], "seen": [2.0, np.nan, 1.0, 0.5]}
+    np.testing.assert_array_equal(tuning.regret_curve(problem, record), [2, 2, 3, 1e-3])
