@@ -48,7 +48,7 @@ class Problem:
             return self
         pool = self.rng.choice(n, min(n, 50 * size), replace=False)
         numeric = [k for k, column in enumerate(self.columns) if not column.n_levels]
-        points = self.X[np.ix_(pool, numeric)] / [self.columns[k].spread for k in numeric]
+        points = self.X[pool][:, numeric] / [self.columns[k].spread for k in numeric]
         taken = np.arange(len(pool)) < size - size // 2 // _CLUSTER_ROWS * _CLUSTER_ROWS
         for anchor in range(size // 2 // _CLUSTER_ROWS):
             distance = np.where(taken, np.inf, np.sum((points - points[anchor]) ** 2, axis=1))
@@ -90,6 +90,10 @@ class Fit(NamedTuple):
     def merit(self) -> float:
         """The log likelihood, less the evidence that a logarithm has to show."""
         return self.optimum.log_likelihood - LOG_EVIDENCE * self.target.log
+
+    def moved_to(self, values: np.ndarray) -> "Fit":
+        """The same fit with other values."""
+        return self._replace(optimum=self.optimum._replace(values=values))
 
     def climbed(
         self,

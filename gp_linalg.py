@@ -84,7 +84,7 @@ def leave_one_out(posterior: Posterior, y: ArrayLike) -> tuple[Array, Array]:
     """
     inverse_chol = whiten(posterior.chol, jnp.eye(len(posterior.alpha)))
     variance = 1 / jnp.sum(inverse_chol**2, axis=0)
-    return y - posterior.alpha * variance, variance
+    return jnp.asarray(y) - posterior.alpha * variance, variance
 
 
 def cholesky(C: Array) -> Array:
@@ -180,7 +180,7 @@ def _solve_and_invert(C: Array, y: Array) -> tuple[Array, Array, Array]:
 @_solve_and_invert.defjvp
 def _solve_and_invert_jvp(
     primals: Sequence[Array], tangents: Sequence[Array]
-) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Array]]:
     """d(C⁻¹) = −C⁻¹ dC C⁻¹, which second derivatives of the density need."""
     dC, dy = tangents
     value, alpha, upper_inverse = _solve_and_invert(*primals)

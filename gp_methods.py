@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import gp_sparse
-from gp_exact import exact_predictor
+from gp_exact import JITTER, exact_predictor
 from gp_fit import TOLERANCE, Fit, Problem, require_finite_fit
 from gp_memory import available_bytes, factorization_bytes, gradient_bytes, require_memory
 from gp_predictor import Predictor
@@ -27,7 +27,7 @@ _REFINEMENT_STEPS = 12
 # As shares of the noise variance: what the inducing points may miss at any row, before no more
 # are added, and on average, before the hyperparameters have to be adapted to them.
 _NEGLIGIBLE_VARIANCE = 1e-3
-_TOLERABLE_VARIANCE = 0.02
+_TOLERABLE_VARIANCE = 0.1
 
 
 class Conditioned(NamedTuple):
@@ -71,22 +71,24 @@ def condition_exactly(problem: Problem, fit: Fit) -> Conditioned:
 
 def condition_sparsely(problem: Problem, fit: Fit, n_inducing: int | None) -> Conditioned:
     """Choose inducing points, adapt the hyperparameters to them, and pass once over all rows."""
+    least_noise = JITTER * fit.target.variance  # the bound divides by it
+    fit = fit.moved_to(np.r_[max(fit.noise, least_noise), fit.optimum.values[1:]])
     negligible = 0.0 if n_inducing else _NEGLIGIBLE_VARIANCE * fit.noise
     limit = n_inducing or DEFAULT_INDUCING
     Z = gp_sparse.choose_inducing_points(fit.kernel, problem.X, limit, negligible, problem.rng)
     fit = _adapted(problem, fit, Z)
 
     z, jacobian = fit.target.to_model(problem.y), fit.target.log_jacobian(problem.y)
-    chol, sums = gp_sparse.accumulate(fit.kernel, Z, problem.X, z, progress=problem.progress)
+    factor, sums = gp_sparse.accumulate(fit.kernel, Z, problem.X, z, progress=problem.progress)
     renoised = fit.space.maximize(
-        gp_sparse.noise_objective(sums, jacobian),
+        gp_sparse.noise_objective(sums),
         fit.optimum.values,
         tolerance=TOLERANCE,
         max_iter=problem.max_iter,
     )
-    fit = fit._replace(optimum=fit.optimum._replace(values=renoised.values))
-    predictor = gp_sparse.sparse_predictor(fit.kernel, fit.noise, Z, chol, sums)
-    return _finished(fit, renoised.log_likelihood, predictor)
+    fit = fit.moved_to(renoised.values)
+    predictor = gp_sparse.sparse_predictor(fit.kernel, fit.noise, Z, factor, sums)
+    return _finished(fit, float(gp_sparse.collapsed_bound(sums, fit.noise)) + jacobian, predictor)
 
 
 def _adapted(problem: Problem, fit: Fit, Z: np.ndarray) -> Fit:
@@ -101,12 +103,12 @@ def _adapted(problem: Problem, fit: Fit, Z: np.ndarray) -> Fit:
     start = fit.optimum.values.copy()
     start[0] += missed * fit.space.free[0]  # the bound counts what it misses as noise
     optimum = fit.space.maximize(
-        gp_sparse.sparse_objective(fit.space.structure, Z, sample.X, z, offset=0.0),
+        gp_sparse.sparse_objective(fit.space.structure, Z, sample.X, z),
         start,
         tolerance=1e-3,
         max_iter=min(_REFINEMENT_STEPS, problem.max_iter),
     )
-    return fit._replace(optimum=fit.optimum._replace(values=optimum.values))
+    return fit.moved_to(optimum.values)
 
 
 def _finished(fit: Fit, log_likelihood: float, predictor: Predictor) -> Conditioned:

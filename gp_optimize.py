@@ -123,9 +123,12 @@ class Hyperparameters:
         return Optimum(values_at(result.x), heights[-1], converged, result.nit)
 
     def _stretch(self, start: np.ndarray) -> np.ndarray:
-        """A period's error adds up over the cycles in the data, so it takes finer steps."""
+        """Finer steps where the likelihood is sharper, which saves L-BFGS-B from finding out.
+
+        Every row informs the noise, and a period's error adds up over the cycles in the data.
+        """
         periods = self.of_unit("period")
-        stretch = np.ones(len(start))
+        stretch = np.r_[4.0, np.ones(len(start) - 1)]
         stretch[periods] = 1 + 20 * self.typical[periods] / start[periods]
         return stretch[self.free]
 

@@ -11,10 +11,10 @@ _HARMONICS = 3
 
 
 class Peak(NamedTuple):
-    """A period, and the power at it. White noise has a power of about 1 at each frequency."""
+    """A period, and its power above the highest peak that white noise is expected to reach."""
 
     period: float
-    power: float
+    excess: float
 
 
 def spectral_peaks(X: np.ndarray, z: np.ndarray, column: int, count: int = 3) -> list[Peak]:
@@ -25,10 +25,13 @@ def spectral_peaks(X: np.ndarray, z: np.ndarray, column: int, count: int = 3) ->
     span, spacing = np.ptp(distinct), np.median(np.diff(distinct))
     # From two cycles in the data up to two points in a cycle.
     cycles = np.arange(2, span / spacing / 2, 1 / _OVERSAMPLING)[:_MAX_FREQUENCIES]
+    if not len(cycles):
+        return []
     # At random, since an even stride would fold short cycles onto long ones.
     rows = np.random.default_rng(0).permutation(len(z))[:_MAX_ROWS]
     X, z = X[rows], z[rows]
     position = (X[:, column] - distinct[0]) / span
+    places, place_of_row, repeats = np.unique(position, return_inverse=True, return_counts=True)
     others = np.delete(X - X.mean(axis=0), column, axis=1)
     others = others[:, np.ptp(others, axis=0) > 0]
     explained = [np.vander(2 * position - 1, 4), others / others.std(axis=0)]
@@ -37,11 +40,13 @@ def spectral_peaks(X: np.ndarray, z: np.ndarray, column: int, count: int = 3) ->
     for _ in range(count):
         design = np.hstack(explained)
         residual = z - design @ np.linalg.lstsq(design, z)[0]
+        # Each value of the input counts once: some wave always fits a few much-repeated ones.
+        residual = np.bincount(place_of_row, residual) / np.sqrt(repeats)
         if len(z) <= design.shape[1] or residual.std() <= 1e-9 * z.std():
             break
-        power = _periodogram(position, residual / residual.std(), cycles)
+        power = _periodogram(places, residual / residual.std(), cycles)
         best = cycles[power.argmax()]
-        peaks.append(Peak(float(span / best), float(power.max())))
+        peaks.append(Peak(float(span / best), float(power.max() - np.log(cycles[-1]))))
         phases = 2 * np.pi * best * np.outer(position, np.arange(1, _HARMONICS + 1))
         explained += [np.sin(phases), np.cos(phases)]
     return peaks

@@ -64,7 +64,7 @@ def plot_relevance(model: GPRegressor, *, ax: Axes | None = None) -> Axes:
     ax.bar_label(ax.barh(range(len(shares)), shares), fmt="{:.1%}", padding=3)
     ax.set_yticks(range(len(shares)), [str(name) for name in shares.index], **_AS_TYPED)
     ax.set_xlabel("share of the model's variation")
-    ax.margins(x=0.15)
+    ax.margins(x=0.2)
     return ax
 
 
@@ -90,7 +90,7 @@ def plot_calibration(
     levels = np.linspace(0, 1, 101)
     covered = np.searchsorted(np.sort(np.abs(checked.errors)), ndtri((1 + levels) / 2))
     ax.plot(levels, covered / len(checked.y), label=checked.source)
-    ax.plot([0, 1], [0, 1], "--", color="grey", label="perfect")
+    ax.plot([0, 1], [0, 1], "--", color="grey")
     ax.set(xlabel="stated probability of the interval", ylabel="share of rows inside it")
     ax.legend()
     return ax

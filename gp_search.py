@@ -5,7 +5,6 @@ the best structure so far, starting from its fitted values. The score is the log
 likelihood less ½ log n for each parameter in use (the Bayesian information criterion).
 """
 
-import itertools
 import time
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -38,7 +37,7 @@ _CLEAR_GAIN = 10.0  # nats: a change this good is kept at once, to leave budget 
 _LEAST_GAIN = 1.0
 _SINGLE_INPUTS = 3
 _PERIODS = 2
-_LEAST_POWER = 6.0  # white noise's highest peak is about log(n), so weaker ones are not cycles
+_LEAST_EXCESS = 2.5  # of a spectral peak over white noise's highest
 _SWITCHED_OFF = 30.0  # times the typical length scale
 
 
@@ -50,6 +49,13 @@ class Trial(NamedTuple):
     score: float
 
 
+class Change(NamedTuple):
+    """A candidate, and the move that led to it. A move that did not pay goes last next time."""
+
+    move: Hashable
+    kernel: Kernel
+
+
 def search_kernel(
     problem: Problem, default: Fit, budget: int, seconds: float | None
 ) -> tuple[Fit, pd.DataFrame]:
@@ -58,19 +64,23 @@ def search_kernel(
     cycles = _cycles(problem, default)
     best = _scored(problem, default)
     tried = {_identity(default.kernel): best}
+    openings, in_vain = _openings(cycles), set[Hashable]()
     with progress_bar(total=budget, description="kernel search", enabled=problem.progress) as bar:
-        for round_number in itertools.count():
+        while True:
             leader = best
-            openings = _openings(cycles) if round_number == 0 else []
-            for kernel in itertools.chain(openings, _changes(problem, leader.fit, cycles)):
+            changes = sorted(_changes(problem, leader.fit, cycles), key=lambda c: c.move in in_vain)
+            for move, kernel in [*openings, *changes]:
                 if len(tried) >= budget or time.monotonic() > deadline:
                     break
                 if _identity(kernel) in tried or len(kernel.leaves()) > _MAX_LEAVES:
                     continue
                 trial = tried[_identity(kernel)] = _try(problem, kernel, leader.fit, best.score)
                 bar.update()
+                if trial.score < leader.score + _LEAST_GAIN:
+                    in_vain.add(move)
                 best = max(best, trial, key=lambda trial: trial.score)
-                if best.score > leader.score + _CLEAR_GAIN and kernel not in openings[:-1]:
+                opened = all(_identity(opening.kernel) in tried for opening in openings)
+                if opened and best.score > leader.score + _CLEAR_GAIN:
                     break
             if best.score < leader.score + _LEAST_GAIN:
                 break
@@ -82,32 +92,32 @@ def structure_name(kernel: Kernel) -> str:
     return repr(kernel.with_leaves(_blank(leaf, keep="period") for leaf in kernel.leaves()))
 
 
-def _openings(cycles: list[Periodic]) -> list[Kernel]:
+def _openings(cycles: list[Periodic]) -> list[Change]:
     """Structures at least as simple as the default. A constant alone means no structure."""
     periodic = [kernel for cycle in cycles[:1] for kernel in (cycle, Linear() + cycle)]
-    return [Constant(), Linear(), *periodic, SquaredExponential()]
+    return [Change(None, k) for k in (Constant(), Linear(), *periodic, SquaredExponential())]
 
 
-def _changes(problem: Problem, fit: Fit, cycles: list[Periodic]) -> Iterator[Kernel]:
-    """Neighbours of a structure, those that pay most often first."""
-    kernel, terms = fit.kernel, fit.kernel.terms()
-    if all(isinstance(leaf, Constant) for leaf in kernel.leaves()):
+def _changes(problem: Problem, fit: Fit, cycles: list[Periodic]) -> Iterator[Change]:
+    """Neighbours of a structure: those that add a term first, as they pay most often."""
+    kernel, terms, leaves = fit.kernel, fit.kernel.terms(), fit.kernel.leaves()
+    if all(isinstance(leaf, Constant) for leaf in leaves):
         return
-    for cycle in cycles:
-        if not any(_same_cycle(cycle, leaf) for leaf in kernel.leaves()):
-            yield kernel + cycle
+    unused = [cycle for cycle in cycles if not any(_same_cycle(cycle, leaf) for leaf in leaves)]
     singles = _single_inputs(problem, fit)
-    for addition in [SquaredExponential(), Matern(nu=0.5), *singles, Linear()]:
-        yield kernel + addition
+    for addition in [*unused, *singles, SquaredExponential(), Matern(nu=0.5), Linear()]:
+        yield Change(("add", addition), kernel + addition)
     for index in range(len(terms)) if len(terms) > 1 else []:
-        yield Sum.of(*terms[:index], *terms[index + 1 :])
+        shorter = Sum.of(*terms[:index], *terms[index + 1 :])
+        yield Change(("remove", _identity(terms[index])), shorter)
     for index, term in enumerate(terms):
         for factor in _factors(problem, term, cycles, singles):
-            yield Sum.of(*terms[:index], term * factor, *terms[index + 1 :])
-    for leaf in kernel.leaves():
-        if isinstance(leaf, Stationary):
-            for other in _other_shapes(leaf):
-                yield kernel.with_leaves(other if k is leaf else k for k in kernel.leaves())
+            longer = Sum.of(*terms[:index], term * factor, *terms[index + 1 :])
+            yield Change(("multiply", _identity(term), factor), longer)
+    for leaf in leaves:
+        for other in _other_shapes(leaf) if isinstance(leaf, Stationary) else []:
+            swapped = kernel.with_leaves(other if k is leaf else k for k in leaves)
+            yield Change(("swap", _identity(leaf), _identity(other)), swapped)
 
 
 def _factors(
@@ -150,9 +160,9 @@ def _cycles(problem: Problem, fit: Fit) -> list[Periodic]:
         for k, column in enumerate(problem.columns)
         if not column.n_levels
         for peak in spectral_peaks(problem.X, z, k, _PERIODS)
-        if peak.power > _LEAST_POWER
+        if peak.excess > _LEAST_EXCESS
     ]
-    peaks.sort(key=lambda found: -found[0].power)
+    peaks.sort(key=lambda found: -found[0].excess)
     alone = len(problem.columns) == 1
     return [
         Periodic(period=peak.period, inputs=None if alone else [name])

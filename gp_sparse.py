@@ -30,6 +30,13 @@ _RANK_TOLERANCE = 1e-11  # of the prior variance: a point known this well adds o
 _CANDIDATES_PER_POINT = 4
 
 
+class Factor(NamedTuple):
+    """Luu and its inverse. Multiplying by the inverse is faster than solving for each chunk."""
+
+    chol: Array
+    inverse: Array
+
+
 class Sums(NamedTuple):
     """All that the bound and the posterior need to know of the rows."""
 
@@ -37,7 +44,7 @@ class Sums(NamedTuple):
     Az: Array
     zz: Array
     prior_variance: Array
-    count: Array
+    n_rows: Array
 
 
 def choose_inducing_points(
@@ -72,17 +79,17 @@ def accumulate(
     z: np.ndarray,
     chunk_rows: int = CHUNK_ROWS,
     progress: bool = False,
-) -> tuple[Array, Sums]:
+) -> tuple[Factor, Sums]:
     """Luu, and the sums over all rows, in one pass."""
     structure, values, m = kernel.structure(), kernel.values(), len(Z)
-    chol = _inducing_factor(structure, values, Z)
+    factor = _factorize(structure, values, Z)
     sums = Sums(*(jnp.zeros(shape) for shape in [(m, m), m, (), (), ()]))
     chunks = _chunks(X, z, chunk_rows)
     total = -(-len(z) // chunk_rows)
     for rows in progress_bar(chunks, total=total, description="rows", enabled=progress):
         # Waiting keeps the dispatch from running ahead and queueing a copy of the whole table.
-        sums = jax.block_until_ready(_add_chunk(structure, values, Z, chol, rows, sums))
-    return chol, sums
+        sums = jax.block_until_ready(_add_chunk(structure, values, Z, factor, rows, sums))
+    return factor, sums
 
 
 @jax.jit
@@ -91,7 +98,7 @@ def collapsed_bound(sums: Sums, noise: Array) -> Array:
     posterior = gp_linalg.condition(sums.AAt, sums.Az, noise)
     log_determinant = 2 * jnp.sum(jnp.log(jnp.diagonal(posterior.chol) / jnp.sqrt(noise)))
     misfit = sums.zz - sums.Az @ posterior.alpha + unexplained_variance(sums)
-    return -0.5 * (sums.count * jnp.log(2 * jnp.pi * noise) + log_determinant + misfit / noise)
+    return -0.5 * (sums.n_rows * jnp.log(2 * jnp.pi * noise) + log_determinant + misfit / noise)
 
 
 def unexplained_variance(sums: Sums) -> Array:
@@ -104,42 +111,46 @@ def sparse_objective(
     Z: np.ndarray,
     X: np.ndarray,
     z: np.ndarray,
-    offset: float,
     chunk_rows: int = CHUNK_ROWS,
 ) -> Objective:
-    """The bound, plus `offset`, as a function of the hyperparameters.
+    """The bound as a function of the hyperparameters.
 
     Reverse mode in two passes: the first finds the sums and the bound's gradient with respect to
     them, and the second carries that gradient back through each chunk's kernel.
     """
 
     def value_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-        chol, sums = accumulate(structure.with_values(values[1:]), Z, X, z, chunk_rows)
-        value, gradient, weights = _backward_start(structure, values, Z, chol, sums)
+        factor, sums = accumulate(structure.with_values(values[1:]), Z, X, z, chunk_rows)
+        value, gradient, weights = _backward_start(structure, values, Z, factor, sums)
         for rows in _chunks(X, z, chunk_rows):
             gradient += _backward_chunk(structure, values, Z, rows, weights)
-        return float(value) + offset, np.asarray(gradient)
+        return float(value), np.asarray(gradient)
 
     return Objective(value_and_gradient, len(z))
 
 
-def noise_objective(sums: Sums, offset: float) -> Objective:
-    """The bound as a function of the noise alone, which needs no further pass over the rows."""
+def noise_objective(sums: Sums) -> Objective:
+    """The bound as a function of the noise alone, which needs no further pass over the rows.
+
+    The trace term is left out. It would add the missed variance to the noise, and predictions
+    add that themselves.
+    """
+    sums = sums._replace(prior_variance=jnp.trace(sums.AAt))
 
     def value_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = _bound_and_noise_slope(sums, values[0])
-        return float(value) + offset, np.r_[slope, np.zeros(len(values) - 1)]
+        return float(value), np.r_[slope, np.zeros(len(values) - 1)]
 
-    return Objective(value_and_gradient, int(sums.count))
+    return Objective(value_and_gradient, int(sums.n_rows))
 
 
 def sparse_predictor(
-    kernel: Kernel, noise: float, Z: np.ndarray, chol: Array, sums: Sums
+    kernel: Kernel, noise: float, Z: np.ndarray, factor: Factor, sums: Sums
 ) -> Predictor:
     """The posterior that goes with the bound."""
     whitened = gp_linalg.condition(sums.AAt, sums.Az, noise)
-    alpha = jax.scipy.linalg.solve_triangular(chol.T, whitened.alpha)
-    posterior = gp_linalg.Posterior(chol, alpha, whitened.mask)
+    alpha = jax.scipy.linalg.solve_triangular(factor.chol.T, whitened.alpha)
+    posterior = gp_linalg.Posterior(factor.chol, alpha, whitened.mask)
     return Predictor(kernel, Z, *jax.device_get((posterior, whitened.chol / np.sqrt(noise))))
 
 
@@ -173,8 +184,9 @@ def _inducing_covariance(kernel: Kernel, Z: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _inducing_factor(structure: Kernel, values: Array, Z: Array) -> Array:
-    return gp_linalg.cholesky(_inducing_covariance(structure.with_values(values), Z))
+def _factorize(structure: Kernel, values: Array, Z: Array) -> Factor:
+    chol = gp_linalg.cholesky(_inducing_covariance(structure.with_values(values), Z))
+    return Factor(chol, gp_linalg.whiten(chol, jnp.eye(len(Z))))
 
 
 def _kernel_on_chunk(kernel: Kernel, Z: Array, rows: Rows) -> tuple[Array, Array]:
@@ -184,17 +196,17 @@ def _kernel_on_chunk(kernel: Kernel, Z: Array, rows: Rows) -> tuple[Array, Array
 
 @functools.partial(jax.jit, static_argnums=0)
 def _add_chunk(
-    structure: Kernel, values: Array, Z: Array, chol: Array, rows: Rows, sums: Sums
+    structure: Kernel, values: Array, Z: Array, factor: Factor, rows: Rows, sums: Sums
 ) -> Sums:
     Kuf, prior_variance = _kernel_on_chunk(structure.with_values(values), Z, rows)
-    A = gp_linalg.whiten(chol, Kuf)
+    A = factor.inverse @ Kuf
     chunk = Sums(A @ A.T, A @ rows.z, rows.z @ rows.z, prior_variance, rows.mask.sum())
     return jax.tree.map(jnp.add, sums, chunk)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _backward_start(
-    structure: Kernel, values: Array, Z: Array, chol: Array, sums: Sums
+    structure: Kernel, values: Array, Z: Array, factor: Factor, sums: Sums
 ) -> tuple[Array, Array, Sums]:
     """The bound, its gradient through the noise and Kuu, and its weights on unwhitened sums."""
     value, (weights, noise_slope) = jax.value_and_grad(collapsed_bound, (0, 1))(sums, values[0])
@@ -202,7 +214,7 @@ def _backward_start(
     # The bound is the same for any square root of Kuu, so a change in Kuu acts as the opposite
     # change in the whitened sums.
     on_whitened_Kuu = -(on_AAt @ sums.AAt + jnp.outer(weights.Az, sums.Az) / 2)
-    inverse = gp_linalg.whiten(chol, jnp.eye(len(Z)))
+    inverse = factor.inverse
     _, pull_back = jax.vjp(lambda v: _inducing_covariance(structure.with_values(v[1:]), Z), values)
     (gradient,) = pull_back(inverse.T @ on_whitened_Kuu @ inverse)
     weights = weights._replace(AAt=inverse.T @ on_AAt @ inverse, Az=inverse.T @ weights.Az)

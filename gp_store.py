@@ -105,7 +105,8 @@ def load_model(
     target = Target(**header["target"])
 
     if header["method"] == "sparse":
-        posterior = Posterior(arrays["chol"], arrays["alpha"], np.ones_like(arrays["alpha"], bool))
+        arrays["mask"] = np.ones(len(arrays["alpha"]), bool)
+        posterior = Posterior(arrays["chol"], arrays["alpha"], arrays["mask"])
         predictor = Predictor(kernel, arrays["support"], posterior, arrays["inducing_chol"])
     else:
         needed = factorization_bytes(header["n_rows"])
@@ -118,8 +119,11 @@ def load_model(
         target=target,
         predictor=predictor,
         search=header["search"] and pd.DataFrame(header["search"]),
+        reference_rows=arrays["reference_rows"],
+        extent=arrays["extent"],
+        X=arrays.get("X"),
+        y=arrays.get("y"),
         **{name: header[name] for name in _SCALARS},
-        **{name: arrays.get(name) for name in ("reference_rows", "extent", "X", "y")},
     )
 
 

@@ -32,7 +32,7 @@ VALUES = np.r_[0.05, KERNEL.values()]
 
 def bound(Z, values=VALUES, **options):
     with jax.enable_x64(True):
-        objective = gp_sparse.sparse_objective(KERNEL.structure(), Z, X, Y, 0.0, **options)
+        objective = gp_sparse.sparse_objective(KERNEL.structure(), Z, X, Y, **options)
         return objective.value_and_gradient(values)
 
 
@@ -70,6 +70,12 @@ def test_with_inducing_points_at_the_data_it_is_the_exact_gp():
         np.testing.assert_allclose(ours, expected, atol=1e-6)
     with pytest.warns(UserWarning, match="approximate"):
         np.testing.assert_allclose(sparse.loo(), exact.loo(), atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"noise_variance": 0, "fixed_noise": True}])
+def test_noise_free_data_is_interpolated(options):
+    model = GPRegressor(method="sparse", **options).fit(X, truth(X))
+    np.testing.assert_allclose(model.predict(X), truth(X), atol=1e-3)
 
 
 @pytest.fixture
