@@ -31,9 +31,9 @@ class _NotebookBar(tqdm):
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         from IPython.display import display
 
-        bundle = {} if msg == "" else {"text/plain": str(self)}
+        bundle = {"text/plain": "" if msg == "" else str(self)}
         if self._handle:
             self._handle.update(bundle, raw=True)
-        elif bundle:
+        elif msg != "":
             self._handle = display(bundle, raw=True, display_id=True)
         return False  # tells tqdm that there is no terminal line to return to
