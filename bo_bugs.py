@@ -14,6 +14,7 @@ from bo_trial import Trial
 FEW = 3
 SEVERAL = 8
 LONG_RUN = 15
+SMALL_SPACE = 10  # at most this many points for each finished trial
 
 
 class BugDetector:
@@ -49,9 +50,10 @@ class BugDetector:
         if not streak:
             return False
         if any(trial.error_type == streak[0].error_type for trial in earlier):
-            # The objective has got over this error before. In a finite space, the points that
+            # The objective has got over this error before. In a small space, the points that
             # the model has learned to avoid are in the end the only ones left.
-            limit = LONG_RUN if self._storage.space.size == math.inf else math.inf
+            is_small = self._storage.space.size <= SMALL_SPACE * (len(streak) + len(earlier))
+            limit = math.inf if is_small else LONG_RUN
         elif self._has_returned:
             limit = SEVERAL if out_of_trials else LONG_RUN
         elif out_of_trials:

@@ -147,6 +147,13 @@ def test_the_last_points_of_a_finite_space_may_all_raise():
     assert statuses(study).count("failed") == 29
 
 
+def test_a_familiar_error_that_never_ends_is_a_bug_in_a_large_finite_space():
+    objective = scripted(RuntimeError("out of memory"), 1, RuntimeError("device lost"))
+    with pytest.raises(RuntimeError, match="device lost") as caught:
+        minimize(objective, {"x": Integer(1, 10_000)}, 50)
+    assert statuses(caught.value.study) == ["failed", "done"] + ["cancelled"] * 15
+
+
 def test_quick_errors_that_overtake_a_slow_success_are_no_bug():
     study, calls = Study(LINE), count()
 
