@@ -119,7 +119,8 @@ class Run:
                 notify(f"All {self._bugs.cancel_streak()} trial(s) had raised, and were cancelled.")
             return self._stop_reason
         others_are_running = self._claims.others_are_running()
-        if self._bugs.suspects_bug(out_of_trials=not (self._stop_reason or others_are_running)):
+        budget_is_spent = self._stop_reason != "callback" and not others_are_running
+        if self._bugs.suspects_bug(out_of_trials=budget_is_spent):
             raise self._bugs.error(self._bugs.cancel_streak())
         if self._stop_reason is not None:
             return self._stop_reason

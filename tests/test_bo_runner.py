@@ -8,6 +8,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,6 +130,14 @@ def test_a_bug_made_between_two_runs_does_not_use_up_the_last_trials():
     with pytest.raises(KeyError):
         study.optimize(typo, 14)
     assert statuses(study)[10:] == ["cancelled"] * 4
+
+
+def test_a_slow_bug_that_uses_up_the_timeout_is_shown(monkeypatch):
+    study = Study(LINE)
+    monkeypatch.setattr("bo_runner.time", SimpleNamespace(monotonic=lambda: len(study.trials)))
+    with pytest.raises(KeyError, match="looks like a bug"):
+        study.optimize(typo, timeout=3)
+    assert statuses(study) == ["cancelled"] * 3
 
 
 def test_a_bug_that_the_user_interrupts_leaves_no_failed_trials():
