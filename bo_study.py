@@ -28,7 +28,7 @@ from bo_runner import Run
 from bo_space import Parameter, Params, Space
 from bo_space_changes import SpaceChanges
 from bo_storage import Storage
-from bo_trial import Trial, as_info, as_value
+from bo_trial import Trial, as_info, as_value, unwrapped
 from bo_workers import choose_workers
 
 if TYPE_CHECKING:
@@ -138,7 +138,8 @@ class Study:
 
             def on_trial(trial: Trial) -> bool:
                 bar.update(trial)
-                return callback is not None and bool(callback(self, trial.detached()))
+                answer = None if callback is None else callback(self, trial.detached())
+                return unwrapped(answer) is True  # not just truthy, like the count from file.write
 
             budget = math.inf if n_trials is None else n_trials
             seconds = math.inf if timeout is None else timeout

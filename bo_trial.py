@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Literal
 
+import numpy as np
+
 Status = Literal["done", "failed", "pending", "cancelled"]
 
 
@@ -84,11 +86,17 @@ class Trial:
         return replace(self, history=[*self.history, version | {"replaced": time.time()}])
 
 
-def as_value(value: Any) -> float:
-    """A result as a float. An array of one number will do, from NumPy, JAX or PyTorch."""
-    number = value
+def unwrapped(value: Any) -> Any:
+    """The item in an array of one, from NumPy, JAX or PyTorch; anything else as it is."""
     if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
-        number = value.item()
+        # NumPy gives a masked item as 0.0, which could pass for the best result.
+        return math.nan if np.ma.is_masked(value) else value.item()
+    return value
+
+
+def as_value(value: Any) -> float:
+    """A result as a float. An array of one number will do."""
+    number = unwrapped(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Real | Decimal):
         raise TypeError(
             f"An objective's value must be one number, not {reprlib.repr(value)} "

@@ -89,6 +89,11 @@ def test_any_single_number_is_a_value(value):
     assert repr(minimize(lambda params: value, LINE, 1).best_value) == "2.0"
 
 
+def test_the_mean_of_values_that_are_all_masked_fails_the_trial():
+    study = minimize(scripted(np.ma.masked_invalid([math.nan]).mean(), 1), LINE, 2)
+    assert (statuses(study), study.best_value) == (["failed", "done"], 1)
+
+
 @pytest.mark.parametrize("value", [None, "0.5", (1, 2), 1j])
 def test_a_value_that_is_no_number_stops_the_run_and_costs_no_trial(value):
     study = Study(LINE)
@@ -195,6 +200,12 @@ def test_a_callback_sees_each_stored_trial_and_can_stop_the_run():
 
     study = minimize(identity, LINE, 50, callback=callback)
     assert (len(study.trials), study.stop_reason) == (3, "callback")
+
+
+def test_only_true_from_a_callback_stops_the_run():
+    answers = iter([io.StringIO().write("logged"), [1], np.ones(2), np.False_, np.array(True)])
+    study = minimize(identity, LINE, 50, callback=lambda study, trial: next(answers))
+    assert (len(study.trials), study.stop_reason) == (5, "callback")
 
 
 def test_a_timeout_lets_the_running_trial_finish():
