@@ -1,5 +1,6 @@
 """The loop behind `Study.optimize`: keep the workers busy, and store each result as it comes."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -106,9 +107,13 @@ class Run:
         return trial
 
     def _save_arrived_results(self) -> None:
-        """Keep what workers had finished when Ctrl-C or an error ended the loop."""
+        """Keep the values that had arrived when Ctrl-C or an error ended the loop.
+
+        A failure is run again instead, since Ctrl-C also kills the programs that trials started.
+        """
         for future in list(self._in_flight):
-            if future.done() and not future.cancelled() and future.exception() is None:
+            arrived = future.done() and not future.cancelled() and future.exception() is None
+            if arrived and math.isfinite(future.result().value):
                 with suppress(OSError):  # the storage itself may be what ended the loop
                     self._store(future)
 

@@ -5,7 +5,7 @@ import math
 import os
 import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from decimal import Decimal
 from itertools import count
 from types import SimpleNamespace
@@ -191,6 +191,48 @@ def test_ctrl_c_returns_the_study_and_never_blames_the_point():
     assert (study.stop_reason, statuses(study)) == ("interrupted", ["done", "done", "pending"])
     (interrupted,) = study.pending
     assert study.optimize(identity, 3).trials[2].value == interrupted.params["x"]
+
+
+@pytest.mark.parametrize("instead", [RuntimeError("clean-up failed"), SystemExit(1)])
+def test_ctrl_c_that_the_objective_turns_into_another_exception_still_stops_cleanly(instead):
+    def objective(params):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise instead
+
+    study = Study(LINE)
+    study.add({"x": 0}, 1)
+    study.optimize(objective, 3)
+    assert (study.stop_reason, statuses(study)) == ("interrupted", ["done", "pending"])
+
+
+def test_a_ctrl_c_that_the_caller_is_handling_does_not_stop_a_new_run():
+    try:
+        raise KeyboardInterrupt
+    except KeyboardInterrupt:
+        study = minimize(scripted(ValueError(), 1), LINE, 2)
+    assert statuses(study) == ["failed", "done"]
+
+
+def test_ctrl_c_keeps_a_value_that_had_arrived_but_not_a_failure_that_it_may_have_caused():
+    class Pool(Executor):
+        """Both trials end, and Ctrl-C comes, while a third is being started."""
+
+        def __init__(self):
+            self.jobs = []
+
+        def submit(self, function, job):
+            if len(self.jobs) < 2:
+                self.jobs.append((Future(), job))
+                return self.jobs[-1][0]
+            for future, earlier in self.jobs:
+                future.set_result(function(earlier))
+            raise KeyboardInterrupt
+
+    objective = scripted(1, OSError("the training program died of SIGINT"))
+    study = minimize(objective, LINE, 5, n_parallel=3, executor=Pool())
+    assert statuses(study) == ["done", "pending", "pending"]
 
 
 def test_a_callback_sees_each_stored_trial_and_can_stop_the_run():
