@@ -120,6 +120,6 @@ def _after_death(trial: Trial) -> Trial:
     trial = replace(trial, owner=None, deaths=trial.deaths + 1)
     if trial.deaths < DEATHS_TO_FAIL:
         return trial
-    error = "The process died twice while evaluating this point (a crash, or out of memory)."
+    error = "The process died twice while evaluating this point (a crash, sys.exit or no memory)."
     notify(f"Trial {trial.number} failed. {error}")
     return trial.with_result(math.nan, error, DEATH_TYPE)

@@ -76,10 +76,15 @@ class Run:
         if not isolated and any(trial.deaths for trial in self._in_flight.values()):
             return False
         trial = self._claims.claim(accept_suspect=isolated or not self._in_flight)
-        if trial is not None:
-            self._bugs.release_locals()
+        if trial is None:
+            return False
+        self._bugs.release_locals()
+        try:
             self._in_flight[self._workers.submit(Job(self._objective, trial.params))] = trial
-        return trial is not None
+        except SystemExit:  # uncounted, this point would end every later run too
+            self._claims.record_death(trial.number)
+            raise
+        return True
 
     def _collect(self) -> None:
         for future in [future for future in self._in_flight if future.done()]:

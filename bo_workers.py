@@ -70,9 +70,9 @@ def choose_workers(n_parallel: int | None, executor: Executor | None) -> Workers
 
 
 def is_lost_worker(error: BaseException) -> bool:
-    """Whether a future's exception means that its worker died."""
+    """Whether a future's exception means that its worker died, or that the objective exited."""
     dask = sys.modules.get("distributed")
-    return isinstance(error, BrokenExecutor) or (
+    return isinstance(error, BrokenExecutor | SystemExit) or (
         dask is not None and isinstance(error, dask.KilledWorker)
     )
 

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import sys
 import time
 import weakref
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -233,6 +234,25 @@ def test_ctrl_c_keeps_a_value_that_had_arrived_but_not_a_failure_that_it_may_hav
     objective = scripted(1, OSError("the training program died of SIGINT"))
     study = minimize(objective, LINE, 5, n_parallel=3, executor=Pool())
     assert statuses(study) == ["done", "pending", "pending"]
+
+
+def exit_at_zero(params):
+    return params["x"] or sys.exit(1)
+
+
+def test_a_point_that_exits_twice_fails_and_the_study_can_be_finished():
+    study = Study({"x": Integer(0, 2)})
+    for _ in range(2):
+        with pytest.raises(SystemExit):
+            study.optimize(exit_at_zero, 3)
+    study.optimize(exit_at_zero, 3)
+    assert {t.params["x"]: t.value for t in study.trials} == {0: None, 1: 1, 2: 2}
+
+
+def test_an_exit_in_a_worker_does_not_end_the_tuner():
+    with ThreadPoolExecutor(2) as pool:
+        study = minimize(exit_at_zero, {"x": Integer(0, 2)}, 3, n_parallel=2, executor=pool)
+    assert {t.params["x"]: t.value for t in study.trials} == {0: None, 1: 1, 2: 2}
 
 
 def test_a_callback_sees_each_stored_trial_and_can_stop_the_run():
