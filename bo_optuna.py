@@ -8,6 +8,7 @@ import secrets
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -128,18 +129,19 @@ class _Model:
         self._distributions = distributions
         self._space = Space({name: _parameter(d) for name, d in distributions.items()})
         self._suggester = Suggester(self._space, seed, acquisition)
-        self._finished_rows: dict[int, np.ndarray | None] = {}
+        self._finished_rows: dict[tuple[int, datetime | None], np.ndarray | None] = {}
 
     def suggest(self, study: optuna.Study, number: int) -> Params:
         """The next point; empty if a finite space is used up, since Optuna goes on regardless."""
         finished, rows, pending = [], [], []
         for trial in study.get_trials(deepcopy=False):
             if trial.state.is_finished():
-                if trial.number not in self._finished_rows:
-                    self._finished_rows[trial.number] = self._row(trial)
-                if self._finished_rows[trial.number] is not None:
+                key = (trial.number, trial.datetime_start)  # a new study may reuse name and number
+                if key not in self._finished_rows:
+                    self._finished_rows[key] = self._row(trial)
+                if self._finished_rows[key] is not None:
                     finished.append(trial)
-                    rows.append(self._finished_rows[trial.number])
+                    rows.append(self._finished_rows[key])
             elif trial.number != number and (row := self._row(trial)) is not None:
                 pending.append(row)
         shape = (-1, len(self._space.free_names))

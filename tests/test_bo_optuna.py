@@ -74,6 +74,16 @@ def test_the_model_sees_failed_pruned_and_running_trials(monkeypatch):
     np.testing.assert_array_equal(seen["y"], [-1, -3, math.nan, math.nan, -2, 0, math.nan])
 
 
+def test_a_sampler_used_for_a_new_study_of_the_same_name_forgets_the_old_points(monkeypatch):
+    seen, sampler = [], Sampler(seed=0)
+    monkeypatch.setattr("bo_suggest.Suggester.suggest", lambda _, X, *rest: seen.append(X.item()))
+    for x in (0.1, 0.9):
+        study = optuna.create_study(sampler=sampler, study_name="again")
+        study.enqueue_trial({"x": x})
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=2)
+    assert seen == [0.1, 0.9]
+
+
 def test_a_finite_space_is_covered_and_optuna_can_then_go_on():
     study = optuna.create_study(sampler=Sampler(seed=0))
     study.optimize(lambda trial: trial.suggest_int("n", 1, 6), n_trials=8)
