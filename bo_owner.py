@@ -13,6 +13,9 @@ import uuid
 from contextlib import closing, suppress
 from pathlib import Path
 
+# A study in memory has no file to lock, but a copy of it can outlive the run that it names.
+_LIVE_IN_MEMORY: set[str] = set()
+
 
 class Owner:
     """A name for one run of a study, which others can test for life until `close`.
@@ -24,14 +27,18 @@ class Owner:
     def __init__(self, study_path: Path | None) -> None:
         self.name = f"{os.getpid()}-{uuid.uuid4().hex[:12]}"
         self._study_path = study_path
-        if study_path is not None:
+        if study_path is None:
+            _LIVE_IN_MEMORY.add(self.name)
+        else:
             self._lock = sqlite3.connect(self._file(self.name), isolation_level=None)
             self._lock.execute("PRAGMA journal_mode = OFF")
             self._lock.execute("BEGIN EXCLUSIVE")
 
     def sees_alive(self, name: str) -> bool:
         """Whether the run of that name is still going."""
-        return name == self.name or self._study_path is None or _is_locked(self._file(name))
+        if self._study_path is None:
+            return name in _LIVE_IN_MEMORY
+        return name == self.name or _is_locked(self._file(name))
 
     def remove_dead(self) -> None:
         """Delete the files that killed runs left behind."""
@@ -45,7 +52,9 @@ class Owner:
 
     def close(self) -> None:
         """End the run."""
-        if self._study_path is not None:
+        if self._study_path is None:
+            _LIVE_IN_MEMORY.discard(self.name)
+        else:
             self._lock.close()
             self._file(self.name).unlink(missing_ok=True)
 

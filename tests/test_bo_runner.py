@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import pickle
 import sys
 import time
 import weakref
@@ -268,6 +269,12 @@ def test_only_true_from_a_callback_stops_the_run():
     answers = iter([io.StringIO().write("logged"), [1], np.ones(2), np.False_, np.array(True)])
     study = minimize(identity, LINE, 50, callback=lambda study, trial: next(answers))
     assert (len(study.trials), study.stop_reason) == (5, "callback")
+
+
+def test_a_copy_of_a_study_in_memory_made_during_a_trial_can_be_finished():
+    study, copies = Study(LINE), []
+    study.optimize(lambda params: copies.append(pickle.dumps(study)) or 1, 1)
+    assert statuses(pickle.loads(copies[0]).optimize(identity, 2)) == ["done", "done"]
 
 
 def test_a_timeout_lets_the_running_trial_finish():
