@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import optuna
-from bo_suggest import Suggester
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -26,6 +25,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from bo_proposer import Acquisition
 from bo_space import Choice, Integer, Parameter, Params, Real, Space
+from bo_suggest import Suggester
 
 Distributions = dict[str, BaseDistribution]
 

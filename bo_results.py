@@ -12,6 +12,7 @@ from bo_trial import Status, Trial
 
 if TYPE_CHECKING:
     import pandas as pd
+
     from bo_surrogate import Surrogate
 
 LEADING_COLUMNS = ("number", "status", "value")
