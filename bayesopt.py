@@ -20,7 +20,14 @@ from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
 import bo_loop_checks as checks
-from bo_loop_support import Acquisition, Bounds, Kernel, best_evaluation, compile_search
+from bo_loop_support import (
+    Acquisition,
+    Bounds,
+    Kernel,
+    best_evaluation,
+    compile_search,
+    kept_on_error,
+)
 from gp_checks import require_positive
 from gp_linalg import condition, posterior_mean, posterior_variance
 from gp_progress import progress_bar
@@ -99,13 +106,16 @@ def gradient_descent(
     """
     checks.require_count("num_iters", num_iters, at_least=0)
     low, high = (-jnp.inf, jnp.inf) if bounds is None else bounds
+    checks.require_ordered(low, high)
     gradient = jax.grad(lambda x: jnp.squeeze(objective(x)))
 
     def step(_: int, x: Array) -> Array:
         return jnp.clip(x - alpha * gradient(x), low, high)
 
     x = lax.fori_loop(0, num_iters, step, jnp.clip(jnp.asarray(x0, float), low, high))
-    return objective(x), x
+    value = objective(x)
+    checks.require_finite_descent(value, alpha)
+    return value, x
 
 
 def bayes_opt(
@@ -133,7 +143,8 @@ def bayes_opt(
 
     The objective is any Python callable. A non-finite value stays in Ys, is modelled as the
     worst value seen, and is never the best. `acquisition` and `kernel` are JAX functions, taken
-    as they stand when the call begins.
+    as they stand when the call begins. An exception or Ctrl-C carries the evaluations so far, as
+    its `Xs` and `Ys`.
 
     Returns (y_best, x_best, Ys, Xs), with Ys of shape (num_iters,) and Xs (d, num_iters).
     """
@@ -149,11 +160,12 @@ def bayes_opt(
 
     Xs, Ys = np.empty((d, num_iters)), np.empty(num_iters)
     for i in progress_bar(range(num_iters), description="bayes_opt", enabled=progress):
-        if i < n_warmup or not np.isfinite(Ys[:i]).any():
-            Xs[:, i] = random_points(1)[0]
-        else:
-            Xs[:, i] = search(Xs[:, :i], Ys[:i], random_points(gd_nruns))
-        Ys[i] = checks.objective_value(objective(Xs[:, i].copy()))
+        with kept_on_error(Xs[:, :i], Ys[:i]):
+            if i < n_warmup or not np.isfinite(Ys[:i]).any():
+                Xs[:, i] = random_points(1)[0]
+            else:
+                Xs[:, i] = search(Xs[:, :i], Ys[:i], random_points(gd_nruns))
+            Ys[i] = checks.objective_value(objective(Xs[:, i].copy()))
 
     y_best, x_best = best_evaluation(Xs, Ys)
     return y_best, x_best, Ys, Xs

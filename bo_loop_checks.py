@@ -51,7 +51,7 @@ def objective_value(value: Any) -> float:
     array = np.asarray(value)
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise TypeError(f"The objective must return one real number, but returned {value!r}.")
-    return float(array.item())
+    return np.nan if np.ma.is_masked(value) else float(array.item())
 
 
 def box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -65,9 +65,23 @@ def box(bounds: tuple[ArrayLike, ArrayLike] | None, d: int) -> tuple[np.ndarray,
         raise ValueError(
             f"bounds must be (low, high), each a scalar or of shape ({d},), but got {bounds!r}."
         ) from error
-    if not np.all(low <= high):
-        raise ValueError(f"bounds must be (low, high) with low <= high, but got {low} and {high}.")
+    require_ordered(low, high)
     return low, high
+
+
+def require_ordered(low: Any, high: Any) -> None:
+    """Require a box that is not empty."""
+    if is_concrete((low, high)) and not np.all(np.less_equal(low, high)):
+        raise ValueError(f"bounds must be (low, high) with low <= high, but got {low} and {high}.")
+
+
+def require_finite_descent(value: Array, alpha: Any) -> None:
+    """Blame the step size for a descent that ended at no number."""
+    if is_concrete(value) and not np.isfinite(value).all():
+        raise ValueError(
+            f"The descent ended at {value}. Lower alpha={alpha}, pass bounds, or look for a NaN "
+            "in the objective or its gradient."
+        )
 
 
 def require_budget(d: int, gd_nruns: int, gd_niters: int, n_warmup: int, num_iters: int) -> None:

@@ -1,8 +1,9 @@
 """What `bayes_opt` needs beyond the textbook: compilation, padding, and failed evaluations."""
 
+import contextlib
 import hashlib
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import jax
@@ -45,7 +46,14 @@ def compile_search(
 
     def probe(bound: list[Array], Xs: Array, x: Array, scalars: Array) -> tuple[Array, ...]:
         acquisition, kernel = jax.tree.unflatten(structure, bound)
-        return _probe(acquisition, kernel, Xs, x, scalars)
+        try:
+            return _probe(acquisition, kernel, Xs, x, scalars)
+        except TypeError as error:
+            error.add_note(
+                "acquisition(Ybest, mean, stdev) and kernel(Xs, Zs, gamma) are differentiated: "
+                "write them with jax.numpy and jax.scipy. For LCB, pass lcb_acquisition(kappa)."
+            )
+            raise
 
     def run(bound: list[Array], *arguments: Any) -> tuple[Array, Array]:
         return search(*jax.tree.unflatten(structure, bound), *arguments)
@@ -74,6 +82,17 @@ def compile_search(
         return starts[0]
 
     return next_point
+
+
+@contextlib.contextmanager
+def kept_on_error(Xs: np.ndarray, Ys: np.ndarray) -> Iterator[None]:
+    """Attach the evaluations already paid for to whatever ends the run."""
+    try:
+        yield
+    except BaseException as error:
+        vars(error).update(Xs=Xs, Ys=Ys)
+        error.add_note(f"The {len(Ys)} evaluations so far are this exception's Xs and Ys.")
+        raise
 
 
 def failures_as_worst(Ys: np.ndarray) -> np.ndarray:

@@ -29,7 +29,9 @@ TIME_OF_DAY = re.compile(
     (?P<hour>\d\d?)
     (?: [:.]\d\d[:.]\d\d | :\d\d       # 18.00.00, 18:00:00, 18:00
       | [.,]00? )?                     # 18.00, but not 0.75, a spreadsheet's share of a day
-    \ ?(?P<half>[AP]M)?$""",
+    \ ?(?P<half>[AP]M)?
+    (?: Z | (?<=:\d\d)[+-]\d\d:\d\d )?   # a time zone, whose clock is kept
+    $""",
     re.VERBOSE,
 )
 
@@ -63,6 +65,7 @@ def _read_cells(file: Path) -> pd.DataFrame:
     if not any(lines):
         raise ValueError("it is empty.")
     header = _header_position(lines)
+    lines[header] = re.sub(r"\(.*?\)", "", lines[header])  # a comma in a unit is no separator
     try:
         cells = pd.read_csv(
             io.StringIO("\n".join(lines)),
@@ -79,7 +82,7 @@ def _read_cells(file: Path) -> pd.DataFrame:
             f"a row has more fields than the header, or an unclosed quote ({error}). Decimal "
             "commas in a comma-separated file do that: save it with semicolons or decimal points."
         ) from error
-    cells.columns = [_column_name(heading) for heading in cells.iloc[0].fillna("")]
+    cells.columns = _column_names(list(cells.iloc[0].fillna("")))
     cells.index += header + 1
     return cells.iloc[1:]
 
@@ -87,12 +90,23 @@ def _read_cells(file: Path) -> pd.DataFrame:
 def _header_position(lines: list[str]) -> int:
     """Find the header below any titles: it is the first line that names two of the columns."""
     for position, line in enumerate(lines):
-        if len({_column_name(field) for field in re.split(r"[;,\t]", line)} - {""}) >= 2:
+        names = {_column_name(field) for field in re.split(r"[;,\t]", line)} - {""}
+        if len(names) >= 2 and "\0" not in line:
             return position
     raise ValueError(
         "no line names columns such as Time and C6H6(GT). The file must be an .xlsx workbook, or "
         "UTF-8 text (not UTF-16, not zipped) with semicolons, commas or tabs between its fields."
     )
+
+
+def _column_names(headings: list[str]) -> list[str]:
+    """Name each column. The hour comes from Time if there is one, or else from the date."""
+    names = [_column_name(heading) for heading in headings]
+    if any(heading.strip().lower() == "time" for heading in headings):
+        return [
+            "" if h.strip().lower() == "hour" else n for h, n in zip(headings, names, strict=True)
+        ]
+    return names if "hour" in names else ["hour" if name == "date" else name for name in names]
 
 
 def _column_name(heading: str) -> str:

@@ -243,3 +243,35 @@ def test_bad_settings_are_refused_before_any_evaluation(changes, cause):
 def test_an_objective_must_return_one_number(value):
     with pytest.raises(TypeError, match="one real number"):
         run(objective=lambda x: value)
+
+
+def test_a_masked_value_is_never_the_best():
+    y_best, _, Ys, _ = run(objective=lambda x: np.ma.masked if x[0] > 0.5 else 1 + x[0])
+    assert y_best >= 1 and np.isnan(Ys).any()
+
+
+def test_an_interrupted_run_keeps_its_evaluations():
+    values = []
+
+    def objective(x):
+        if len(values) == 5:
+            raise KeyboardInterrupt
+        values.append(curve(x))
+        return values[-1]
+
+    with pytest.raises(KeyboardInterrupt) as stop:
+        run(objective=objective)
+    assert stop.value.Ys.tolist() == values == curve(stop.value.Xs).tolist()
+
+
+@pytest.mark.parametrize("acquisition", [lcb_acquisition, lambda y, m, s: stats.norm.cdf(m)])
+def test_an_acquisition_that_jax_cannot_trace_names_the_fix(acquisition):
+    with pytest.raises(TypeError, match=r"jax\.numpy.*lcb_acquisition\(kappa\)"):
+        run(acquisition=acquisition)
+
+
+def test_a_descent_refuses_an_empty_box_and_reports_divergence():
+    with pytest.raises(ValueError, match="low <= high"):
+        gradient_descent(jnp.square, 0.5, 0.1, 5, bounds=(1, -1))
+    with pytest.raises(ValueError, match="Lower alpha=10"):
+        gradient_descent(jnp.square, 0.5, 10, 500)

@@ -165,3 +165,22 @@ def test_copies_from_public_repositories_match_the_original(data_dir, tmp_path, 
 def test_the_broken_public_copy_is_refused(data_dir):
     with pytest.raises(ValueError, match="more fields than the header"):
         load_air_quality(data_dir / "air_quality_resaved" / "broken_unquoted_decimal_commas.csv")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text.replace(";T;", ";T (air, C);"),
+        lambda text: text.replace("Date;Time", "Date").replace("2031;", "2031 "),
+        lambda text: with_times(text, "00:00:00+01:00", "18:00:00Z"),
+        lambda text: each_row(text, lambda row: [row[1][:2].replace("Ti", "hour"), *row]),
+    ],
+    ids=["comma in a unit", "timestamps under Date", "time zones", "a derived hour"],
+)
+def test_other_headings_and_timestamps_give_the_same_table(tmp_path, change):
+    assert_expected(load_air_quality(saved(tmp_path, change(PUBLISHED_LAYOUT))))
+
+
+def test_utf_16_is_named_as_the_cause(tmp_path):
+    with pytest.raises(ValueError, match="not UTF-16"):
+        load_air_quality(saved(tmp_path, PUBLISHED_LAYOUT, "utf-16"))
