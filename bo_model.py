@@ -25,6 +25,7 @@ from gp_linalg import pad_rows, padded_size
 SMALLEST_SIZE = 64
 MAX_FITTED = 256  # results that the hyperparameters are fitted to
 MAX_CONDITIONED = 1000  # results that the posterior is conditioned on
+MAX_FAILED = 256  # the most recent failures, whose surroundings count as explored
 BATCH = 510  # points are predicted in batches of one size, which needs one compilation
 
 # A warm start tracks one optimum cheaply; an occasional cold one can find a better one.
@@ -70,7 +71,7 @@ class Model(NamedTuple):
     noise: Array
     points: Points
     posterior: gp_linalg.Posterior
-    best: Array  # the lowest posterior mean at any of its points
+    best: Array  # the lowest posterior mean at any of its results
 
 
 def predict(model: Model, columns: Array) -> tuple[Array, Array]:
@@ -106,12 +107,20 @@ class Fitter:
         self._fitted_values = np.empty(0)
         self._count_at_cold_start = 0
 
-    def fit(self, X: np.ndarray, y: np.ndarray, pending: np.ndarray) -> Fit:
+    def fit(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        pending: np.ndarray | None = None,
+        failed: np.ndarray | None = None,
+    ) -> Fit:
         """Fit finite values y at rows X.
 
-        The model then pretends that the `pending` rows gave what it predicts for them, or the
-        best value so far if that is worse. Nothing is left to gain there, so a search moves on.
+        The model then pretends that the pending and failed rows gave what it predicts for them, so
+        that a search is no longer curious about them. A pending row is also taken not to improve.
         """
+        pending = X[:0] if pending is None else pending
+        failed = X[:0] if failed is None else failed[-MAX_FAILED:]
         kept = _representatives(y, MAX_CONDITIONED, n_best=MAX_CONDITIONED // 2)
         X, u = X[kept], bo_warp.to_unit(bo_warp.cap_outliers(y))[kept]
         if starts := self._starts_due(y, u, X.shape[1]):
@@ -120,15 +129,17 @@ class Fitter:
             self._fitted_values = y.copy()
         vector = self._vector
 
-        n, total = len(X), len(X) + len(pending)
+        rows = np.vstack([X, pending, failed])
+        n, total = len(X), len(rows)
         size = padded_size(total, SMALLEST_SIZE)
         index = np.arange(size)
-        inputs = (vector, self.columns.owners, self._points(np.vstack([X, pending]), size))
+        inputs = (vector, self.columns.owners, self._points(rows, size))
         observed = (pad_rows(u, size), index < n)
         model, means = _condition(*inputs, *observed, np.zeros(size), index < n)
         means = np.asarray(means)
         if total > n:
-            pretended = np.maximum(means, means[:n].min())
+            is_pending = index < n + len(pending)
+            pretended = np.where(is_pending, np.maximum(means, means[:n].min()), means)
             model, _ = _condition(*inputs, *observed, pretended, index < total)
         return Fit(model, X[np.argsort(means[:n])], np.exp(vector[-X.shape[1] :]))
 
@@ -219,5 +230,5 @@ def _condition(
     K = kernel.covariance(points, points)
     posterior = gp_linalg.condition(K, z - h.mean, noise, mask)
     means = h.mean + gp_linalg.posterior_mean(posterior, K)
-    best = jnp.min(means, where=mask, initial=jnp.inf)
+    best = jnp.min(means, where=is_observed, initial=jnp.inf)
     return Model(warp, h.mean, kernel, noise_variance(h), points, posterior, best), means

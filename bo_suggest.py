@@ -77,15 +77,15 @@ class Suggester:
         self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         # A made-up bad value at a failure would bend the objective's model for far around it.
-        # So that model sees the successes alone, and failures are kept track of beside it.
+        # So that model takes its values from the successes, and failures are mapped beside it.
         failed = ~np.isfinite(y)
-        fit = self._objective.fit(X[~failed], y[~failed], pending)
+        fit = self._objective.fit(X[~failed], y[~failed], pending, X[failed])
         failures = self._locate_failures(X, failed) if failed.any() else None
         return self._search.ranked_rows(self._space, Beliefs(fit.model, failures), fit, rng)
 
     def _locate_failures(self, X: np.ndarray, failed: np.ndarray) -> Failures:
         # A GP rings at the sharp edge of a region, but does find the parameters that matter to it.
-        scales = self._failures.fit(X, failed.astype(float), pending=X[:0]).length_scales
+        scales = self._failures.fit(X, failed.astype(float)).length_scales
         columns, size = self._failures.columns, padded_size(len(X), SMALLEST_SIZE)
         padded = (pad_rows(array, size) for array in (columns(X), failed, ~failed))
         # An optimum on the edge of a failing region would otherwise cost failure after failure.

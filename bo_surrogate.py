@@ -65,5 +65,5 @@ def fit_surrogate(space: Space, X: np.ndarray, y: np.ndarray) -> Surrogate:
     X, y = X[succeeded], y[succeeded]
     fitter = Fitter(space)
     with float64_on_cpu():
-        model = fitter.fit(X, y, pending=X[:0]).model
+        model = fitter.fit(X, y).model
     return Surrogate(fitter.columns, model, y.min(), cap_outliers(y).max())

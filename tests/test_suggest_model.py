@@ -60,7 +60,7 @@ def test_only_values_beyond_a_cliff_are_capped():
 
 
 def warped(y):
-    return Fitter(SQUARE).fit(X, y, X[:0]).model.warp.apply(bo_warp.to_unit(y))
+    return Fitter(SQUARE).fit(X, y).model.warp.apply(bo_warp.to_unit(y))
 
 
 @pytest.mark.parametrize("y", [np.exp(4 * wave(X)), -np.exp(-3 * wave(X))])
@@ -95,7 +95,7 @@ def test_options_are_all_equally_far_apart():
 
 
 def test_an_idle_parameter_gets_a_long_length_scale():
-    short, long = Fitter(SQUARE).fit(X, np.sin(9 * X[:, 0]), X[:0]).length_scales
+    short, long = Fitter(SQUARE).fit(X, np.sin(9 * X[:, 0])).length_scales
     assert long > 10 * short
 
 
