@@ -53,20 +53,23 @@ def whole_study(tuner: str, n_trials: int) -> float:
     return peak_megabytes()
 
 
-def long_study(n_trials: int) -> list[tuple[int, float, float, float]]:
-    """After each tenth of a study on Levy-10: trials, mean and longest seconds, peak megabytes."""
+def long_study(n_added: int, n_asked: int) -> list[tuple[int, float, float, float]]:
+    """Go on from random results on Levy-10: trials, mean and longest seconds, peak MB."""
     from bo_study import Study
 
     problem = PROBLEMS["levy10"]
     study = Study(gpbo_space(problem), seed=1000)
+    for unit in np.random.default_rng(1000).random((n_added, len(problem.space))):
+        params = problem.params_at(unit)
+        study.add(params, problem.function(params))
     rows, seconds = [], []
-    for count in range(1, n_trials + 1):
+    for count in range(1, n_asked + 1):
         start = time.perf_counter()
         trial = study.ask()
         seconds.append(time.perf_counter() - start)
         study.tell(trial, problem.function(trial.params))
-        if count % (n_trials // 10) == 0:
-            rows.append((count, float(np.mean(seconds)), max(seconds), peak_megabytes()))
+        if count % (n_asked // 4) == 0:
+            rows.append((n_added + count, float(np.mean(seconds)), max(seconds), peak_megabytes()))
             seconds.clear()
     return rows
 
@@ -96,9 +99,9 @@ def report_whole_study(tuners: tuple[str, ...], n_trials: int, repeats: int) -> 
         print(f"  {tuner:12} {seconds:5.2f} s {megabytes:5.0f} MB")
 
 
-def report_long_study(n_trials: int) -> None:
+def report_long_study(n_added: int, n_asked: int) -> None:
     print("A long study: trials, mean and longest suggestion since the last row, peak memory")
-    for count, mean, longest, megabytes in in_new_process("long_study", n_trials)[0]:
+    for count, mean, longest, megabytes in in_new_process("long_study", n_added, n_asked)[0]:
         print(f"  {count:5} {1e3 * mean:6.0f} ms {1e3 * longest:6.0f} ms {megabytes:5.0f} MB")
 
 
@@ -115,14 +118,14 @@ def main() -> None:
     elif args.smoke:
         report_suggestions(("random", "gpbo"), {"branin": 12})
         report_whole_study(("random",), n_trials=5, repeats=1)
-        report_long_study(10)
+        report_long_study(n_added=1, n_asked=4)
     else:
         if "suggestions" in args.parts:
             report_suggestions(RIVALS, {name: p.n_trials for name, p in PROBLEMS.items()})
         if "whole" in args.parts:
             report_whole_study(RIVALS, n_trials=50, repeats=3)
         if "long" in args.parts:
-            report_long_study(1000)
+            report_long_study(n_added=980, n_asked=60)
 
 
 if __name__ == "__main__":
