@@ -97,6 +97,8 @@ class Fit:
 
 def recommend(trials: list[Trial], space: Space, direction: str, level: float) -> Recommendation:
     """The done trial with the best posterior mean."""
+    if len(require_done(trials)) == 1:
+        raise ValueError("One result says nothing of its own uncertainty. Run more trials first.")
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     fit = Fit(trials, space, direction)

@@ -4,7 +4,7 @@ Every start is first climbed on a small sample of the rows. The most promising e
 climbed on all rows, and a later one is dropped as soon as it cannot catch up.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from gp_exact import exact_objective
 from gp_optimize import Hyperparameters, Noise, Objective, Optimum
-from gp_periods import spectral_peaks
+from gp_starts import starting_values
 from gp_target import LOG_EVIDENCE, Target
 from kernel_algebra import Kernel
 from kernel_parameters import Column
@@ -22,8 +22,9 @@ _SCREENING_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
 _FINALISTS = 2
 _CLUSTER_ROWS = 12
-# Local optima differ mostly in what they call noise, so restarts vary all length scales together.
-_LENGTH_FACTORS = (0.3, 0.05, 2.0, 0.15, 0.01, 1.0)
+_MOSTLY_COPIES = 0.8
+_INTERPOLATION_EVIDENCE = 2.0  # nats
+_NOISIER = 4.0
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,22 @@ class Problem:
         pool = self.rng.choice(n, min(n, 50 * size), replace=False)
         numeric = [k for k, column in enumerate(self.columns) if not column.n_levels]
         points = self.X[pool][:, numeric] / [self.columns[k].spread for k in numeric]
-        taken = np.arange(len(pool)) < size - size // 2 // _CLUSTER_ROWS * _CLUSTER_ROWS
-        for anchor in range(size // 2 // _CLUSTER_ROWS):
+        n_clusters = size // 2 // _CLUSTER_ROWS
+        taken = np.arange(len(pool)) < size - n_clusters * _CLUSTER_ROWS
+        for anchor in range(n_clusters):
             distance = np.where(taken, np.inf, np.sum((points - points[anchor]) ** 2, axis=1))
             taken[np.argpartition(distance, _CLUSTER_ROWS - 1)[:_CLUSTER_ROWS]] = True
         return self.rows(pool[taken])
+
+    def without_copies(self) -> "Problem":
+        """Drop exact copies of rows, unless repeated inputs often come with different targets.
+
+        Copies come from joins and double entry, and each would be proof that there is no noise.
+        """
+        distinct = np.unique(np.c_[self.X, self.y], axis=0, return_index=True)[1]
+        copies = len(self.y) - len(distinct)
+        repeats = len(self.y) - len(np.unique(self.X, axis=0))
+        return self.rows(np.sort(distinct)) if copies > _MOSTLY_COPIES * repeats else self
 
     def rows(self, index: np.ndarray) -> "Problem":
         """The same problem on these rows."""
@@ -112,6 +124,11 @@ class Fit(NamedTuple):
         )
         return self._replace(optimum=optimum)
 
+    def settled(self, problem: Problem) -> "Fit":
+        """The fit accepted where it stands, with its likelihood on the problem's rows."""
+        optimum = self.climbed(problem, max_iter=0).optimum
+        return self._replace(optimum=optimum._replace(converged=True))
+
     @classmethod
     def at(cls, target: Target, space: Hyperparameters, values: np.ndarray) -> "Fit":
         """A start that is yet to be evaluated."""
@@ -120,10 +137,14 @@ class Fit(NamedTuple):
 
 def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target], n_restarts: int) -> Fit:
     """The best fit of this kernel on any of these scales."""
-    starts = [start for t in targets for start in _starts(problem, kernel, t, n_restarts)]
+    starts = []
+    for target in targets:
+        space, z = problem.hyperparameters(kernel, target), target.to_model(problem.y)
+        for values in starting_values(space, problem.X, z, n_restarts, problem.rng):
+            starts.append(Fit.at(target, space, values))
     if len(problem.y) == 1:
         # One value says nothing of any variance: the maximum would claim certainty everywhere.
-        return starts[0]._replace(optimum=starts[0].optimum._replace(converged=True))
+        return starts[0].settled(problem)
     if len(starts) == 1:
         finalists = starts
     elif len(problem.y) <= 1.5 * _SCREENING_ROWS:
@@ -135,7 +156,7 @@ def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target], n_re
     for rival in _rivals(finalists):
         best = max(best, rival.climbed(problem, merit_to_beat=best.merit), key=lambda f: f.merit)
     require_finite_fit(best)
-    return best
+    return _unless_chasing_noise(best, finalists, problem)
 
 
 def require_finite_fit(fit: Fit) -> None:
@@ -154,6 +175,28 @@ def revived(fit: Fit) -> Fit:
     values[lengths] = np.minimum(values, 10 * space.typical)[lengths]
     values[variances] = np.maximum(values, 1e-6 * space.typical)[variances]
     return Fit.at(fit.target, space, values)
+
+
+def _unless_chasing_noise(best: Fit, others: Sequence[Fit], problem: Problem) -> Fit:
+    """Prefer a much noisier explanation that is about as likely.
+
+    A short enough length scale imitates noise, and each parameter can gain a nat by luck.
+    """
+    trust = min(1, len(problem.y) / 60)  # a handful of rows cannot show that they are noise
+    for other in others:
+        noisier = other.target == best.target and other.noise > _NOISIER * best.noise
+        if noisier and other.merit > best.merit - trust * _INTERPOLATION_EVIDENCE:
+            best = other.climbed(problem)
+            break
+    space, variance = best.space, best.target.variance
+    if not space.free[0] or not space.of_unit("length").any() or variance < _NOISIER * best.noise:
+        return best
+    values = np.where(space.free, space.typical, space.start)
+    values[space.of_unit("variance") | space.of_unit("slope")] /= len(problem.y)
+    values[0] = variance
+    noise_alone = best.moved_to(values).settled(problem)
+    lucky_gain = trust * (_INTERPOLATION_EVIDENCE + space.free[1:].sum())
+    return noise_alone if noise_alone.merit > best.merit - lucky_gain else best
 
 
 def _screened(start: Fit, problem: Problem) -> Fit:
@@ -180,35 +223,3 @@ def _apart(a: Fit, b: Fit) -> bool:
     free = a.space.free
     gap = np.abs(np.log(a.optimum.values[free] / b.optimum.values[free]))
     return bool(np.any(gap > np.where(a.space.of_unit("period")[free], 0.01, 1.0)))
-
-
-def _starts(problem: Problem, kernel: Kernel, target: Target, n_restarts: int) -> Iterator[Fit]:
-    """The user's or the typical values, then others around the typical ones."""
-    space = problem.hyperparameters(kernel, target)
-    periods = _proposed_periods(problem, space, target)
-    varied = space.free & ~space.of_unit("period")
-    for restart in range(1 + n_restarts * space.free.any()):
-        values = space.start.copy()
-        if restart:
-            factors = np.exp(0.5 * problem.rng.normal(size=len(values)))
-            length_factor = _LENGTH_FACTORS[(restart - 1) % len(_LENGTH_FACTORS)]
-            factors[space.of_unit("length")] *= length_factor
-            factors[0] *= min(length_factor, 1)
-            values[varied] = (space.typical * factors)[varied]
-        for order, (index, proposals) in enumerate(periods.items()):
-            values[index] = proposals[(order + restart // 2) % len(proposals)]
-        yield Fit.at(target, space, values)
-
-
-def _proposed_periods(
-    problem: Problem, space: Hyperparameters, target: Target
-) -> dict[int, list[float]]:
-    """Spectral peaks for each period that the user gave no value for."""
-    proposals, leaves = {}, space.kernel.leaves()
-    for index, entry in enumerate(space.entries):
-        if entry.unit == "period" and not entry.given:
-            first = leaves[entry.leaf].positions(problem.columns)[0]
-            column = first if entry.column is None else entry.column
-            if peaks := spectral_peaks(problem.X, target.to_model(problem.y), column):
-                proposals[index] = [peak.period for peak in peaks]
-    return proposals

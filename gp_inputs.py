@@ -16,6 +16,7 @@ def read_training_inputs(estimator: BaseEstimator, X: Any) -> tuple[np.ndarray, 
     if isinstance(X, pd.DataFrame):
         fields = learn_fields(X)
         return encode(X, fields), fields
+    _refuse_time_array(X)
     X = validate_data(estimator, X, dtype=np.float64, ensure_all_finite=False, copy=True)
     names = [f"x{position}" for position in range(X.shape[1])]
     require_usable(X, names)
@@ -30,6 +31,7 @@ def read_new_inputs(
         return encode(X, fields)
     if special := [field.name for field in fields if field.kind != "numbers"]:
         raise ValueError(f"Pass a DataFrame: the columns {special} are not plain numbers.")
+    _refuse_time_array(X)
     X = validate_data(estimator, X, reset=False, dtype=np.float64, ensure_all_finite=False)
     require_usable(X, [field.name for field in fields])
     return X
@@ -52,3 +54,9 @@ def read_target(y: Any, n_rows: int) -> tuple[np.ndarray, str]:
         raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(y)} values.")
     require_usable(y[:, None], [name])
     return y, name
+
+
+def _refuse_time_array(X: Any) -> None:
+    """As floats, dates would be ticks of whatever unit the array happens to have."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        raise ValueError("X is an array of dates or durations. Pass it as a pandas DataFrame.")

@@ -75,7 +75,7 @@ def condition_sparsely(problem: Problem, fit: Fit, n_inducing: int | None) -> Co
     fit = fit.moved_to(np.r_[max(fit.noise, least_noise), fit.optimum.values[1:]])
     negligible = 0.0 if n_inducing else _NEGLIGIBLE_VARIANCE * fit.noise
     limit = n_inducing or DEFAULT_INDUCING
-    Z = gp_sparse.choose_inducing_points(fit.kernel, problem.X, limit, negligible, problem.rng)
+    Z = gp_sparse.choose_inducing_points(fit.kernel, problem, limit, negligible)
     fit = _adapted(problem, fit, Z)
 
     z, jacobian = fit.target.to_model(problem.y), fit.target.log_jacobian(problem.y)

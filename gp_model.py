@@ -34,8 +34,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         scale for each input.
     target_transform : "auto" models a positive, skewed target on the log scale if the marginal
         likelihood clearly prefers that; "log" and None force the choice.
-    noise_variance, fixed_noise : a starting value in the target's units squared, and whether to
-        hold it.
+    noise_variance, fixed_noise : a starting value in the target's units squared (those of log y
+        on the log scale), and whether to hold it.
     method : "exact", "subset", "sparse", or "auto" to choose by the number of rows.
     n_inducing : the number of inducing points; giving it selects the sparse method.
     n_restarts, max_iter : starts beyond the first, and L-BFGS-B iterations for each.

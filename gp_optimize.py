@@ -18,7 +18,7 @@ from kernel_parameters import Column, Parameter
 _RANGE = {
     "variance": (1e-10, 1e6),
     "slope": (1e-10, 1e6),
-    "length": (1e-5, 1e4),
+    "length": (1e-10, 1e4),
     "period": (1e-6, 1e2),
     "number": (1e-3, 1e4),
 }
@@ -68,6 +68,12 @@ class Hyperparameters:
     def of_unit(self, unit: str) -> np.ndarray:
         """Which values are free and have this unit."""
         return self.free & [entry.unit == unit for entry in self.entries]
+
+    def column_of(self, index: int) -> int:
+        """The input that a value belongs to; the first one, if several share it."""
+        entry = self.entries[index]
+        shared_by = self.kernel.leaves()[entry.leaf].bound_to().columns
+        return shared_by[0] if entry.column is None else entry.column
 
     def maximize(
         self,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _MAX_ROWS = 2000
-_MAX_FREQUENCIES = 10_000
+_MAX_CYCLES = 10_000
 _OVERSAMPLING = 5
 _HARMONICS = 3
 
@@ -24,7 +24,7 @@ def spectral_peaks(X: np.ndarray, z: np.ndarray, column: int, count: int = 3) ->
         return []
     span, spacing = np.ptp(distinct), np.median(np.diff(distinct))
     # From two cycles in the data up to two points in a cycle.
-    cycles = np.arange(2, span / spacing / 2, 1 / _OVERSAMPLING)[:_MAX_FREQUENCIES]
+    cycles = np.arange(2, min(span / spacing / 2, _MAX_CYCLES), 1 / _OVERSAMPLING)
     if not len(cycles):
         return []
     # At random, since an even stride would fold short cycles onto long ones.

@@ -44,6 +44,8 @@ def plot_fit(
     state = _state(model)
     if len(state.fields) > 1:
         return _plot_against_prediction(state, _check(model, X, y), level, _axes(ax))
+    if X is None and y is not None:
+        raise ValueError("Pass the held-out X together with its y.")
     new = np.empty((0, 1)) if X is None else model.encode(X)
     ax = _plot_along(state, _grid(state, 0, new), 0, level, latent=False, ax=_axes(ax))
     for label, color, rows, values in [
@@ -108,7 +110,7 @@ def plot_residuals(
     state, checked, ax = _state(model), _check(model, X, y), _axes(ax)
     shown = _thinned(len(checked.y))
     if against is None:
-        x = state.target.to_user(checked.mean[shown])
+        x, _ = state.target.moments(checked.mean[shown], checked.std[shown] ** 2)
         ax.set_xlabel(f"predicted {state.target_name}", **_AS_TYPED)
     else:
         x = _coordinates(state, checked.rows[shown], _position(state, against))
@@ -126,7 +128,7 @@ def plot_components(
     *,
     along: Hashable | None = None,
     level: float = 0.95,
-    axes: Sequence[Axes] | None = None,
+    axes: Sequence[Axes] | Axes | None = None,
 ) -> Sequence[Axes]:
     """Each additive term with its band, along one input (by default the most relevant).
 
@@ -138,6 +140,7 @@ def plot_components(
         size = (7, 0.6 + 1.8 * len(names))
         figure = plt.figure(figsize=size, layout="constrained")
         axes = list(figure.subplots(len(names), sharex=True, squeeze=False)[:, 0])
+    axes = [axes] if isinstance(axes, Axes) else axes
     if len(axes) != len(names):
         raise ValueError(f"The kernel has {len(names)} terms, but {len(axes)} axes were given.")
     rows = _grid(state, k, None if X is None else model.encode(X))
@@ -145,7 +148,9 @@ def plot_components(
         reach = half_width(level) * np.sqrt(variance)
         _draw_band(ax, state, rows, k, mean, (mean - reach, mean + reach), level)
         ax.set_title(name, loc="left", fontsize="medium", **_AS_TYPED)
-        ax.set_ylabel("log " * state.target.log + state.target_name, **_AS_TYPED)
+        ax.set_ylabel(
+            f"log {state.target_name}" if state.target.log else state.target_name, **_AS_TYPED
+        )
     _label_input(axes[-1], state, k)
     return axes
 
@@ -174,7 +179,7 @@ def _check(model: GPRegressor, X: Any, y: Any) -> _Checked:
     if X is None:
         rows, y = state.training_rows("Leave-one-out")
         mean, variance = state.leave_one_out()
-        source = "leave-one-out" + " (approximate)" * (state.method == "sparse")
+        source = "approximate leave-one-out" if state.method == "sparse" else "leave-one-out"
     else:
         rows, source = model.encode(X), "held out"
         y = read_target(y, len(rows))[0]
@@ -242,7 +247,8 @@ def _plot_along(
 def _plot_against_prediction(state: FittedState, checked: _Checked, level: float, ax: Axes) -> Axes:
     shown = _thinned(len(checked.y))
     mean, reach = checked.mean[shown], half_width(level) * checked.std[shown]
-    predicted, low, high = (state.target.to_user(z) for z in (mean, mean - reach, mean + reach))
+    predicted, _ = state.target.moments(mean, checked.std[shown] ** 2)
+    low, high = state.target.to_user(mean - reach), state.target.to_user(mean + reach)
     ax.vlines(predicted, low, high, color="C0", alpha=0.2, label=f"{100 * level:g}% interval")
     ax.plot(predicted, checked.y[shown], color="black", label=checked.source, **_DOTS)
     ax.set_xlabel(f"predicted {state.target_name}", **_AS_TYPED)

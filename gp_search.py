@@ -17,7 +17,7 @@ from gp_fit import Fit, Problem, revived
 from gp_periods import spectral_peaks
 from gp_progress import progress_bar
 from gp_relevance import relevance
-from kernel_algebra import Kernel, Sum
+from kernel_algebra import Kernel, Product, Sum
 from kernels import (
     BaseKernel,
     Constant,
@@ -82,7 +82,7 @@ def search_kernel(
                 opened = all(_identity(opening.kernel) in tried for opening in openings)
                 if opened and best.score > leader.score + _CLEAR_GAIN:
                     break
-            if best.score < leader.score + _LEAST_GAIN:
+            if best.score <= leader.score + _LEAST_GAIN:
                 break
     return best.fit, _ranking(list(tried.values()))
 
@@ -200,7 +200,9 @@ def _scored(problem: Problem, fit: Fit) -> Trial:
 
 def _spare_variances(term: Kernel) -> int:
     """A product needs only one of its factors' variances, and a lone constant repeats the mean."""
-    return int(isinstance(term, Constant)) or len(getattr(term, "parts", [term])) - 1
+    if isinstance(term, Product):
+        return len(term.parts) - 1
+    return 1 if isinstance(term, Constant) else 0
 
 
 def _blank(leaf: BaseKernel, keep: str = "") -> BaseKernel:

@@ -15,10 +15,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 import gp_linalg
 from gp_exact import Rows
+from gp_fit import Problem
 from gp_optimize import Objective
 from gp_predictor import Predictor
 from gp_progress import progress_bar
@@ -28,6 +30,7 @@ CHUNK_ROWS = 1024
 _JITTER = 1e-12
 _RANK_TOLERANCE = 1e-11  # of the prior variance: a point known this well adds only rounding
 _CANDIDATES_PER_POINT = 4
+_ROWS_PER_CATEGORY = 4
 
 
 class Factor(NamedTuple):
@@ -48,15 +51,14 @@ class Sums(NamedTuple):
 
 
 def choose_inducing_points(
-    kernel: Kernel, X: np.ndarray, limit: int, negligible: float, rng: np.random.Generator
+    kernel: Kernel, problem: Problem, limit: int, negligible: float
 ) -> np.ndarray:
     """Up to `limit` distinct rows, each drawn in proportion to the variance still unexplained.
 
     This is randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber, 2022). It stops early
     once no candidate has more than `negligible` variance left.
     """
-    pool = np.unique(X[rng.choice(len(X), min(len(X), 100 * limit), replace=False)], axis=0)
-    pool = rng.permutation(pool)[: _CANDIDATES_PER_POINT * limit]
+    pool, rng = _candidates(problem, _CANDIDATES_PER_POINT * limit), problem.rng
     structure, values, on_device = kernel.structure(), kernel.values(), jnp.asarray(pool)
     prior = np.asarray(kernel.diagonal(on_device))
     floor = np.maximum(negligible, _RANK_TOLERANCE * prior)
@@ -165,6 +167,16 @@ def sparse_leave_one_out(
 
 
 _bound_and_noise_slope = jax.jit(jax.value_and_grad(collapsed_bound, argnums=1))
+
+
+def _candidates(problem: Problem, size: int) -> np.ndarray:
+    """Distinct rows at random, and a few of every category, however rare."""
+    X, order = problem.X, problem.rng.permutation(len(problem.X))
+    pools = [problem.rng.permutation(np.unique(X[order[: 25 * size]], axis=0))[:size]]
+    for k, column in enumerate(problem.columns):
+        if column.n_levels:
+            pools.append(X[pd.Series(order).groupby(X[order, k]).head(_ROWS_PER_CATEGORY)])
+    return np.unique(np.vstack(pools), axis=0)
 
 
 def _chunks(X: np.ndarray, z: np.ndarray, size: int) -> Iterator[Rows]:

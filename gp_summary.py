@@ -12,10 +12,10 @@ def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
     kernel = state.predictor.kernel
     entries, shares = kernel.parameters(state.columns), kernel.variance_shares()
     squared = f"(log {state.target_name})²" if state.target.log else f"{state.target_name}²"
-    rows = {"noise_variance": (state.noise, squared, "fixed" * noise_is_fixed)}
+    rows = {"noise_variance": (state.noise, squared, "fixed" if noise_is_fixed else "")}
     for label, entry in zip(kernel.labels(entries, state.columns), entries, strict=True):
         unit = _unit(state, entry, squared if shares[entry.leaf] else "")
-        rows[label] = (entry.value, unit, "fixed" * entry.fixed)
+        rows[label] = (entry.value, unit, "fixed" if entry.fixed else "")
     rows["log_marginal_likelihood"] = (state.log_likelihood, "", _likelihood_note(state))
     return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "unit", "note"])
 

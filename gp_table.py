@@ -3,6 +3,7 @@
 Numbers stay in their own units, dates and durations become days, and categories become codes.
 """
 
+import calendar
 from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Literal, NamedTuple
@@ -17,9 +18,17 @@ Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "categ
 
 MAX_CATEGORIES = 5000
 MAX_MAGNITUDE = 1e100  # variances are squares, and products of kernels multiply them
-_NUMBER = r"[\s$€£¥<>+\-−]*[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?[\s%$€£]*"
+_NUMBER = r"[\s$€£¥<>+\-−]*[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?(?:[\s%$€£]*| [^\s\d]{1,6})"
 _ISO_DATE = r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d:\d\d.*)?)?"
-_OTHER_DATE = r"\d{1,4}([./\- ])(?:\d{1,2}|[A-Za-z]{3,9})\1\d{1,4}(?:[T ]\d.*)?"
+_MONTH = f"(?:{'|'.join([*calendar.month_name[1:], *calendar.month_abbr[1:]])})"
+_OTHER_DATE = rf"""(?ix) (?: [a-z]+,?\ )?   # perhaps a weekday
+    (?: \d{{1,4}} ([./-]) \d\d? \1 \d{{1,4}}          # 01/02/2024
+      | \d\d? [/-] \d{{4}} | \d{{4}} / \d\d?          # 02/2024
+      | (?: \d\d? [ .-]* )? {_MONTH} [ .,-]* \d.*     # 1 Feb 2024, Feb-24
+      | \d{{4}} [ -]? (?: [QW]\d\d? | {_MONTH}.* )    # 2024Q1, 2024-W05
+      | Q\d [ /-] \d{{4}}
+      | \d\d?:\d\d.*                                  # 08:30
+    ) (?: ,?[T ]\d.* )?"""
 
 
 class Field(NamedTuple):
@@ -64,7 +73,7 @@ def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
     return [
         Column(field.name, n_levels=len(field.categories))
         if field.categories
-        else Column(field.name, float(x.mean()), float(x.std()) if np.ptp(x) else 1.0)
+        else Column(field.name, float(x.mean()), _spread(x))
         for x, field in zip(X.T, fields, strict=True)
     ]
 
@@ -82,6 +91,12 @@ def require_usable(X: np.ndarray, names: Sequence[Hashable]) -> None:
         )
 
 
+def _spread(x: np.ndarray) -> float:
+    """The standard deviation. A column that is constant, but for rounding, has only its size."""
+    size = abs(float(x[0]))
+    return float(x.std()) if np.ptp(x) > 1e-14 * size else size or 1.0
+
+
 def _require_unique(names: pd.Index) -> None:
     if names.has_duplicates:
         raise ValueError(f"X has more than one column named {list(names[names.duplicated()])}.")
@@ -92,7 +107,9 @@ def _learn_field(name: Hashable, column: pd.Series) -> Field:
     kind = _kind_of(column)
     if kind != "categories":
         return Field(name, kind)
-    labels = pd.Series(_labels(column.dropna().unique()), dtype=object)
+    if not column.map(types.is_hashable).astype(bool).all():
+        raise ValueError(f"Column {name!r} holds lists or other containers. Split it into columns.")
+    labels = sorted(set(_labels(column.dropna().unique())))
     if not isinstance(column.dtype, pd.CategoricalDtype):
         _refuse_disguised(name, column.dropna().astype(str).str.strip())
     if len(labels) > MAX_CATEGORIES or len(labels) > max(0.8 * len(column), 7):
@@ -101,14 +118,19 @@ def _learn_field(name: Hashable, column: pd.Series) -> Field:
             f"looks like an identifier (categories must repeat, and number at most "
             f"{MAX_CATEGORIES:,}). Drop it, or make it the index."
         )
-    return Field(name, kind, sorted(set(labels)))
+    return Field(name, kind, labels)
 
 
 def _refuse_disguised(name: Hashable, text: pd.Series) -> None:
     counts = text.value_counts()
     distinct = counts.index.to_series().astype(object)
+    if (alike := distinct[distinct.str.casefold().duplicated(keep=False)]).size:
+        raise ValueError(
+            f"Column {name!r} has labels that differ only in letter case: {sorted(alike)[:6]}. "
+            'Merge them with .str.lower(), or use .astype("category") if they really differ.'
+        )
     for pattern, what, fix in [
-        (_OTHER_DATE, "dates", "Convert it with pandas.to_datetime(..., format=...)"),
+        (_OTHER_DATE, "dates or times", "Convert it with pandas.to_datetime(..., format=...)"),
         (_NUMBER, "numbers", "Read it with pandas' decimal=, thousands= or na_values= option"),
     ]:
         matches = distinct.str.fullmatch(pattern).to_numpy(bool)
@@ -153,7 +175,8 @@ def _kind_of(column: pd.Series) -> Kind:
 def _labels(values: Sequence[object]) -> list[str]:
     """Labels as text, such that 3, 3.0 and "3" are one category."""
     return [
-        str(value).removesuffix(".0") if isinstance(value, Real) else str(value) for value in values
+        str(value).removesuffix(".0") if isinstance(value, Real) else str(value).strip()
+        for value in values
     ]
 
 

@@ -37,7 +37,7 @@ def train(model: "GPRegressor", X: Any, y: Any) -> FittedState:
     kernel = model.kernel if isinstance(model.kernel, Kernel) else Matern()
     method = gp_methods.choose_method(model.method, len(y), kernel, model.n_inducing)
     targets = _targets(model, problem, kernel)
-    sample = problem.sample(gp_methods.hyperparameter_rows(method, len(y)))
+    sample = problem.sample(gp_methods.hyperparameter_rows(method, len(y))).without_copies()
     if model.kernel == "auto":
         fit, ranking = _searched(model, sample, targets)
     else:
@@ -74,15 +74,16 @@ def _searched(
     """Search on a sample small enough to try many structures, then refit the winner."""
     sample = problem.sample(MAX_SEARCH_ROWS)
     default = fit_kernel(sample, Matern(), targets, model.n_restarts)
-    winner, ranking = search_kernel(sample, default, model.search_budget, model.search_seconds)
+    budget = model.search_budget if len(sample.y) >= 3 else 1  # fewer rows show no structure
+    winner, ranking = search_kernel(sample, default, budget, model.search_seconds)
     return winner if sample is problem else winner.climbed(problem), ranking
 
 
 def _targets(model: "GPRegressor", problem: Problem, kernel: Kernel) -> list[Target]:
-    """A variance that the user gave is in the target's own units, which settles the scale."""
+    """A fixed variance is in the target's own units, which settles the scale."""
     entries = kernel.parameters(problem.columns)
-    stated = any(entry.given and entry.unit in ("variance", "slope") for entry in entries)
-    if model.target_transform == "auto" and (stated or model.noise_variance is not None):
+    held = any(entry.fixed and entry.unit in ("variance", "slope") for entry in entries)
+    if model.target_transform == "auto" and (held or model.fixed_noise):
         return candidate_targets(problem.y, None)
     return candidate_targets(problem.y, model.target_transform)
 

@@ -161,6 +161,7 @@ class BaseKernel(_FrozenFields, Kernel):
         return [self]
 
     def matrix(self, X1: Array, X2: Array) -> Array:
+        # A categorical input widens to one-hot columns, which share its values and centre on zero.
         widths = np.add(self.bound_to().n_levels, 1)
         values = {}
         for name, unit in self.units().items():
@@ -210,6 +211,11 @@ class Stationary(BaseKernel):
 
     variance: Value = parameter("variance")
     length_scale: Value = parameter("length")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "covariance" in vars(cls):
+            raise TypeError(f"{cls.__name__} defines covariance, so it must subclass BaseKernel.")
 
     def correlation(self, squared_distance: Array) -> Array:
         """The correlation of two points at this squared distance, in length scales."""

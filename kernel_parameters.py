@@ -1,10 +1,13 @@
 """How a kernel declares its parameters, and what it knows of the inputs that size them."""
 
 import datetime
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import field
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
+import jax
 import numpy as np
 
 Unit = Literal["variance", "slope", "length", "period", "location", "number"]
@@ -83,6 +86,8 @@ def checked_value(label: str, unit: Unit, value: Any) -> float | tuple[float, ..
 def _checked_number(label: str, unit: Unit, value: Any) -> float:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         value = value / np.timedelta64(1, "D")
-    if isinstance(value, str) or not np.isfinite(value) or (value <= 0 and unit != "location"):
+    if isinstance(value, np.ndarray | jax.Array):
+        value = value.item()
+    if not isinstance(value, Real) or not math.isfinite(value) or (value <= 0 and unit != "location"):
         raise ValueError(f"{label} must be a positive, finite number; got {value!r}.")
     return float(value)

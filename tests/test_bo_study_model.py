@@ -84,3 +84,9 @@ def test_the_tuner_imports_little_and_leaves_a_float32_jax_model_as_it_was(tmp_p
     """
     with Scripts(tmp_path) as scripts:
         assert scripts.run(script, model=True) == 0
+
+
+def test_one_result_is_too_few_for_a_recommendation():
+    study = minimize(lambda params: params["x"], {"x": Real(0, 1)}, n_trials=1, seed=0)
+    with pytest.raises(ValueError, match="Run more trials"):
+        study.recommend()

@@ -144,3 +144,12 @@ def test_the_search_works_on_a_large_table(small_limits, monkeypatch):
     model = GPRegressor("auto", search_budget=5).fit(x, y)
     assert model.method_ == "sparse" and "cycle of 1.70" in model.description_
     assert model.noise_variance_ == pytest.approx(NOISE**2, rel=0.1)
+
+
+def test_a_rare_category_is_learned(small_limits):
+    rows, y = table(20_000)
+    frame = pd.DataFrame(rows, columns=["a", "b"]).assign(site=rng.choice(["p", "q"], len(y)))
+    frame.loc[:9, "site"] = "rare"
+    y += frame["site"].map({"p": 0, "q": 1, "rare": -2})
+    model = GPRegressor(Matern(inputs=["a", "b"]) + Matern(inputs=["site"]), n_inducing=96)
+    np.testing.assert_allclose(model.fit(frame, y).predict(frame[:10]), y[:10], atol=4 * NOISE)

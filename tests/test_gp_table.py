@@ -91,7 +91,9 @@ def test_categories_keep_their_codes_whatever_their_dtype():
         (["1.5", "2.5", "n/a"] * 30, "'bad' holds numbers written as text.*n/a"),
         (["$1,200", "$900"] * 45, "'bad' holds numbers"),
         ([1.5, 2, "?"] * 30, "'bad' holds numbers"),
-        (["01/02/2024", "03/02/2024"] * 45, "'bad' holds dates written as text"),
+        (["5 mg", "10 mg"] * 45, "'bad' holds numbers"),
+        (["north", "North"] * 45, "'bad' has labels that differ only in letter case"),
+        ([[1], [2]] * 45, "'bad' holds lists"),
         ([f"patient {k}" for k in range(90)], "'bad' has 90 different labels.*identifier"),
         ([1.0, np.nan, np.inf] * 30, "60 in 'bad'"),
         (["a", "b", None] * 30, "30 in 'bad'"),
@@ -121,3 +123,33 @@ def test_a_misleading_column_is_refused_by_name(column, cause):
 def test_new_rows_that_differ_in_kind_are_refused(model, rows, cause):
     with pytest.raises(ValueError, match=cause):
         model.predict(rows)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y",
+        "%d.%m.%y",
+        "%m/%Y",
+        "%Y/%m",
+        "%b %d, %Y",
+        "%B %Y",
+        "%b-%y",
+        "%d%b%Y",
+        "%Y-W%U",
+        "%a %d %b %Y",
+        "%H:%M",
+    ],
+)
+def test_dates_in_other_spellings_are_never_taken_for_categories(spelling):
+    with pytest.raises(ValueError, match="'a' holds dates or times written as text"):
+        encoded(DAYS.strftime(spelling))
+
+
+def test_ordinary_labels_with_digits_or_stray_spaces_are_categories():
+    assert encoded(["A1", "T10", "market 2", "May", "1st", " A1 "]) == [1, 3, 4, 2, 0, 1]
+
+
+def test_an_array_of_dates_is_refused():
+    with pytest.raises(ValueError, match="Pass it as a pandas DataFrame"):
+        GPRegressor().fit(FRAME[["day"]].to_numpy(), Y)

@@ -1,0 +1,63 @@
+"""Tables on which a climb from the typical values ends at a poor optimum."""
+
+import numpy as np
+import pytest
+
+from gp_model import GPRegressor
+from kernels import Periodic
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("slope", [0.0, 0.6])
+def test_heavy_noise_is_not_taken_for_signal(slope, seed):
+    rng = np.random.default_rng(seed)
+    X, noise = rng.normal(size=(200, 3)), rng.normal(size=200)
+    model = GPRegressor().fit(X, slope * X[:, 0] + noise)
+    assert np.sqrt(model.noise_variance_) == pytest.approx(noise.std(), rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copied_rows_do_not_hide_the_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 3))
+    y, rows = np.sin(X[:, 0]) + 0.3 * rng.normal(size=200), np.r_[:200, :36]
+    model = GPRegressor().fit(X[rows], y[rows])
+    assert np.sqrt(model.noise_variance_) == pytest.approx(0.3, rel=0.2)
+
+
+@pytest.mark.parametrize("gap", [1e4, 1e6])
+@pytest.mark.parametrize("n_later", [1, 60])
+def test_distant_clusters_are_resolved_inside(gap, n_later):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 120)
+    y = np.sin(x) + 0.1 * rng.normal(size=120)
+    x[:n_later] += gap
+    model = GPRegressor().fit(x[:, None], y)
+    assert np.sqrt(model.noise_variance_) == pytest.approx(0.1, rel=0.25)
+
+
+def test_timestamps_in_bursts_have_a_bounded_spectrum():
+    days = np.add.outer(18.0 * np.arange(40), 1e-8 * np.arange(3)).ravel()
+    y = np.sin(days / 30) + 0.1 * np.random.default_rng(0).normal(size=120)
+    assert GPRegressor(Periodic()).fit(days[:, None], y).score(days[:, None], y) > 0.9
+
+
+def test_a_fitted_kernel_can_start_another_fit_on_the_log_scale():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, (120, 1))
+    y = np.exp(2 * np.sin(x[:, 0]) + 0.3 * rng.normal(size=120))
+    first = GPRegressor().fit(x, y)
+    second = GPRegressor(first.kernel_).fit(x, y)
+    assert second.target_transform_ == "log"
+    assert second.log_marginal_likelihood_ == pytest.approx(
+        first.log_marginal_likelihood_, abs=0.01
+    )
+
+
+def test_a_constant_columns_unit_changes_nothing():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(200, 2)), rng.choice([0.3, 0.1 + 0.2], 200)]
+    y, new = np.sin(X[:, 0]) + 0.1 * rng.normal(size=200), np.array([[1, 0, 0.301]])
+    for unit in 1, 1e4:
+        prediction = GPRegressor().fit(X * unit, y).predict(new * unit)
+        assert prediction == pytest.approx(np.sin(1), abs=0.06)
