@@ -20,7 +20,7 @@ from kernel_parameters import Column
 TOLERANCE = 3e-6  # nats a row, gained by the last two steps
 _SCREENING_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
-_FINALISTS = 2
+_LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second full climb
 _CLUSTER_ROWS = 12
 _MOSTLY_COPIES = 0.8
 _INTERPOLATION_EVIDENCE = 2.0  # nats
@@ -153,7 +153,7 @@ def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target], n_re
         finalists = _ranked([_screened(start, problem) for start in starts])
 
     best = finalists[0].climbed(problem)
-    for rival in _rivals(finalists):
+    for rival in _rivals(finalists, limit=1 if len(problem.y) > _LARGE_TABLE else 2):
         best = max(best, rival.climbed(problem, merit_to_beat=best.merit), key=lambda f: f.merit)
     require_finite_fit(best)
     return _unless_chasing_noise(best, finalists, problem)
@@ -201,7 +201,9 @@ def _unless_chasing_noise(best: Fit, others: Sequence[Fit], problem: Problem) ->
 
 def _screened(start: Fit, problem: Problem) -> Fit:
     """Climb on a sample of its own, then judge the end on the rows that all starts share."""
-    on_sample = start.climbed(problem.sample(_SCREENING_ROWS), _SCREENING_TOLERANCE)
+    n = len(problem.y)
+    sample = problem.sample(n // 4 if n > _LARGE_TABLE else _SCREENING_ROWS)
+    on_sample = start.climbed(sample, _SCREENING_TOLERANCE)
     return revived(on_sample).climbed(problem, max_iter=0)
 
 
@@ -209,12 +211,12 @@ def _ranked(fits: Sequence[Fit]) -> list[Fit]:
     return sorted(fits, key=lambda fit: -fit.merit)
 
 
-def _rivals(ranked: Sequence[Fit]) -> list[Fit]:
+def _rivals(ranked: Sequence[Fit], limit: int) -> list[Fit]:
     """The best fits after the first that stand somewhere else, or on the other scale."""
     chosen = [ranked[0]]
     for fit in ranked[1:]:
         alike = [other for other in chosen if other.target == fit.target]
-        if not alike or (len(chosen) < _FINALISTS and all(_apart(fit, other) for other in alike)):
+        if not alike or (len(chosen) < limit and all(_apart(fit, other) for other in alike)):
             chosen.append(fit)
     return chosen[1:]
 

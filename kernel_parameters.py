@@ -88,6 +88,10 @@ def _checked_number(label: str, unit: Unit, value: Any) -> float:
         value = value / np.timedelta64(1, "D")
     if isinstance(value, np.ndarray | jax.Array):
         value = value.item()
-    if not isinstance(value, Real) or not math.isfinite(value) or (value <= 0 and unit != "location"):
+    if (
+        not isinstance(value, Real)
+        or not math.isfinite(value)
+        or (value <= 0 and unit != "location")
+    ):
         raise ValueError(f"{label} must be a positive, finite number; got {value!r}.")
     return float(value)

@@ -70,6 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=PLAN, default=list(PLAN))
     parser.add_argument("--models", nargs="+", default=list(PLAN["concrete"]))
+    parser.add_argument("--splits", type=int, default=20, help="at most this many")
     parser.add_argument("--smoke", action="store_true", help="60 simulated rows")
     options = parser.parse_args()
     if options.smoke:
@@ -77,7 +78,11 @@ def main() -> None:
         return
     for title in options.tables:
         file = Path(os.environ.get("GPBO_DATA", "data")) / "uci" / f"{title}.csv"
-        plan = {name: count for name, count in PLAN[title].items() if name in options.models}
+        plan = {
+            name: min(count, options.splits)
+            for name, count in PLAN[title].items()
+            if name in options.models
+        }
         report(title, pd.read_csv(file).to_numpy(float), plan)
 
 

@@ -13,6 +13,7 @@ BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
         ("fitting.py --smoke", "x the fastest peer"),
         ("uci.py --smoke", "simulated, scikit-learn, 2 splits: RMSE"),
         ("large.py --sizes 60", "gpbo, 60"),
+        ("parallel.py --smoke", "workers"),
     ],
 )
 def test_the_script_runs(command, expected):
