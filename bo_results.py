@@ -97,10 +97,10 @@ class Fit:
 
 def recommend(trials: list[Trial], space: Space, direction: str, level: float) -> Recommendation:
     """The done trial with the best posterior mean."""
-    if len(require_done(trials)) == 1:
-        raise ValueError("One result says nothing of its own uncertainty. Run more trials first.")
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    if len(require_done(trials)) == 1:
+        raise ValueError("One result says nothing of its own uncertainty. Run more trials first.")
     fit = Fit(trials, space, direction)
     index = fit.best_index()
     trial, row = fit.done[index], fit.rows[[index]]
