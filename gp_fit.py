@@ -195,7 +195,9 @@ def _unless_chasing_noise(best: Fit, others: Sequence[Fit], problem: Problem) ->
     values[space.of_unit("variance") | space.of_unit("slope")] /= len(problem.y)
     values[0] = variance
     noise_alone = best.moved_to(values).settled(problem)
-    lucky_gain = trust * (_INTERPOLATION_EVIDENCE + space.free[1:].sum())
+    # Capped, or a real effect of one input among hundreds would be put down to luck.
+    lucky_parameters = min(space.free[1:].sum(), len(problem.y) / 5)
+    lucky_gain = trust * (_INTERPOLATION_EVIDENCE + lucky_parameters)
     return noise_alone if noise_alone.merit > best.merit - lucky_gain else best
 
 

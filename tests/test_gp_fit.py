@@ -61,3 +61,10 @@ def test_a_constant_columns_unit_changes_nothing():
     for unit in 1, 1e4:
         prediction = GPRegressor().fit(X * unit, y).predict(new * unit)
         assert prediction == pytest.approx(np.sin(1), abs=0.06)
+
+
+def test_one_real_effect_among_more_inputs_than_rows_is_kept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(260, 100))
+    y = X[:, 0] + 0.3 * rng.normal(size=260)
+    assert GPRegressor().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.7
