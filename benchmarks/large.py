@@ -1,14 +1,15 @@
 """A smooth function of six inputs plus noise, on up to a million rows.
 
 With --peers, GPyTorch's SGPR and SVGP fit the first size too: a Matérn 5/2 with a scale for each
-input, 512 inducing points, float64, and Adam for 50 full-batch steps or 10 epochs.
+input, 512 inducing points, float64, and Adam, on all rows or on batches of 1,024, for
+--peer-seconds each.
 """
 
 import argparse
+import time
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from measuring import gaussian_scores, in_new_process, model_scores, peak_gib, timed
 
 NOISE = 0.1
@@ -34,7 +35,7 @@ def run_gpbo(n: int) -> dict[str, float]:
     return scores | {"s": seconds, "peak GiB": peak_gib(), "inducing": model.n_inducing_ or 0}
 
 
-def run_gpytorch(n: int, variational: bool) -> dict[str, float]:
+def run_gpytorch(n: int, variational: bool, budget: float) -> dict[str, float]:
     """SVGP on minibatches if `variational`, else SGPR."""
     import gpytorch
     import torch
@@ -64,38 +65,48 @@ def run_gpytorch(n: int, variational: bool) -> dict[str, float]:
     model.level = gpytorch.means.ConstantMean()
     if variational:
         objective, rate = gpytorch.mlls.VariationalELBO(noise, model, n), 0.01
-        batches = [batch for _ in range(10) for batch in torch.randperm(n).split(1024)]
+        batches = list(torch.randperm(n).split(1024))
     else:
         objective, rate = gpytorch.mlls.ExactMarginalLogLikelihood(noise, model), 0.1
-        batches = [slice(None)] * 50
+        batches = [slice(None)]
 
-    def train() -> None:
-        optimizer = torch.optim.Adam(objective.parameters(), lr=rate)
-        for batch in batches:
+    def train() -> int:
+        optimizer, steps = torch.optim.Adam(objective.parameters(), lr=rate), 0
+        deadline = time.monotonic() + budget
+        while time.monotonic() < deadline:
+            batch = batches[steps % len(batches)]
             optimizer.zero_grad()
             (-objective(model(X[batch]), y[batch])).backward()
             optimizer.step()
+            steps += 1
+        return steps
 
-    _, seconds = timed(train)
+    steps, seconds = timed(train)
     peak, (X_test, y_test) = peak_gib(), table(TEST_ROWS, seed=1)
     with torch.no_grad():
         parts = [noise.eval()(model.eval()(x)) for x in torch.tensor(X_test).split(2000)]
         mean, std = torch.cat([p.mean for p in parts]), torch.cat([p.stddev for p in parts])
     scores = gaussian_scores(y_test, mean.numpy(), std.numpy())
-    return scores | {"s": seconds, "peak GiB": peak, "inducing": PEER_INDUCING}
+    return scores | {"s": seconds, "peak GiB": peak, "inducing": PEER_INDUCING, "steps": steps}
+
+
+def report(title: str, scores: dict[str, float]) -> None:
+    """Print one model's line."""
+    print(f"{title}: " + ", ".join(f"{key} {v:.4g}" for key, v in scores.items()), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--peers", action="store_true")
+    parser.add_argument("--peer-seconds", type=float, default=90)
     options = parser.parse_args()
-    results = {f"gpbo, {n:,}": in_new_process(run_gpbo, n) for n in options.sizes}
-    for name in ["SGPR", "SVGP"] if options.peers else []:
-        n = options.sizes[0]
-        results[f"{name}, {n:,}"] = in_new_process(run_gpytorch, n, name == "SVGP")
     print(f"The noise's standard deviation is {NOISE}.")
-    print(pd.DataFrame(results).T.round(4).to_string())
+    for n in options.sizes:
+        report(f"gpbo, {n:,}", in_new_process(run_gpbo, n))
+    n, budget = options.sizes[0], options.peer_seconds
+    for name in ["SVGP", "SGPR"] if options.peers else []:
+        report(f"{name}, {n:,}", in_new_process(run_gpytorch, n, name == "SVGP", budget))
 
 
 if __name__ == "__main__":
