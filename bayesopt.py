@@ -19,8 +19,11 @@ from jax import Array, lax
 from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
-import bo_loop_checks as checks
-from bo_loop_support import (
+from gp_progress import progress_bar
+from gpbo.core.linalg import condition, posterior_mean, posterior_variance
+from gpbo.textbook import loop_checks as checks
+from gpbo.textbook.checks import require_positive
+from gpbo.textbook.loop import (
     Acquisition,
     Bounds,
     Kernel,
@@ -28,9 +31,6 @@ from bo_loop_support import (
     compile_search,
     kept_on_error,
 )
-from gp_checks import require_positive
-from gp_linalg import condition, posterior_mean, posterior_variance
-from gp_progress import progress_bar
 from kernels import rbf_kernel_matrix
 
 jax.config.update("jax_enable_x64", True)

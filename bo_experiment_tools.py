@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from bo_loop_checks import objective_value
-from bo_loop_support import best_evaluation, compiled_searches
+from gpbo.textbook.loop import best_evaluation, compiled_searches
+from gpbo.textbook.loop_checks import objective_value
 
 Objective = Callable[[np.ndarray], ArrayLike]
 

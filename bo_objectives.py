@@ -9,12 +9,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from bo_loop_checks import require_count
-from bo_mnist_data import MNIST
-from bo_mnist_data import (
+from gpbo.textbook.checks import require_finite
+from gpbo.textbook.loop_checks import require_count
+from gpbo.textbook.mnist import MNIST
+from gpbo.textbook.mnist import (
     load_MNIST_dataset_with_validation_split as load_MNIST_dataset_with_validation_split,
 )
-from gp_checks import require_finite
 
 CHANCE_ERROR = 0.9  # of guessing among ten digits
 

@@ -23,9 +23,9 @@ from optuna.samplers import BaseSampler, TPESampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from bo_proposer import Acquisition
 from bo_space import Choice, Integer, Parameter, Params, Real, Space
-from bo_suggest import Suggester
+from gpbo.tuning.proposer import Acquisition
+from gpbo.tuning.suggester import Suggester
 
 Distributions = dict[str, BaseDistribution]
 

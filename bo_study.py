@@ -18,18 +18,18 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import bo_results
-from bo_evaluation import Objective
-from bo_notices import notify
-from bo_progress import Progress
-from bo_proposer import Acquisition, Proposer
-from bo_results import Recommendation
-from bo_runner import Run
 from bo_space import Parameter, Params, Space
-from bo_space_changes import SpaceChanges
-from bo_storage import Storage
 from bo_trial import Trial, as_info, as_value, unwrapped
-from bo_workers import choose_workers
+from gpbo.tuning import results
+from gpbo.tuning.notices import notify
+from gpbo.tuning.proposer import Acquisition, Proposer
+from gpbo.tuning.results import Recommendation
+from gpbo.tuning.running.evaluation import Objective
+from gpbo.tuning.running.progress import Progress
+from gpbo.tuning.running.run import Run
+from gpbo.tuning.running.workers import choose_workers
+from gpbo.tuning.storage.database import Storage
+from gpbo.tuning.storage.space_changes import SpaceChanges
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,7 +104,7 @@ class Study:
 
     def __repr__(self) -> str:
         trials = self._storage.refresh()
-        return f"<Study to {self.direction}: {bo_results.summary(trials, self.direction)}>"
+        return f"<Study to {self.direction}: {results.summary(trials, self.direction)}>"
 
     def optimize(
         self,
@@ -257,8 +257,8 @@ class Study:
     @property
     def best_trial(self) -> Trial:
         """The done trial with the best value. For a noisy objective, see `recommend`."""
-        done = bo_results.require_done(self._storage.refresh())
-        return bo_results.best(done, self.direction).detached()
+        done = results.require_done(self._storage.refresh())
+        return results.best(done, self.direction).detached()
 
     @property
     def best_value(self) -> float:
@@ -275,15 +275,15 @@ class Study:
     @property
     def tuner_share(self) -> float:
         """The share of the trials' time that went into choosing points, from 0 to 1."""
-        return bo_results.tuner_share(self._storage.refresh())
+        return results.tuner_share(self._storage.refresh())
 
     def recommend(self, level: float = 0.95) -> Recommendation:
         """The tried point with the best posterior mean, and an interval for its true value."""
-        return bo_results.recommend(self.trials, self.space, self.direction, level)
+        return results.recommend(self.trials, self.space, self.direction, level)
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a row for each trial: its result, its parameters and its timings."""
-        return bo_results.to_frame(self.trials, self.space)
+        return results.to_frame(self.trials, self.space)
 
     def _find(self, trial: Trial | int) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial

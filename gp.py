@@ -15,8 +15,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-import gp_linalg
-from gp_checks import (
+from gp_progress import progress_bar
+from gpbo.core import linalg
+from gpbo.textbook.checks import (
     as_hyperparams,
     as_points,
     as_vector,
@@ -26,7 +27,6 @@ from gp_checks import (
     require_finite,
     require_positive,
 )
-from gp_progress import progress_bar
 
 jax.config.update("jax_enable_x64", True)
 
@@ -57,7 +57,7 @@ def log_marginal_likelihood(
     def log_density(unconstrained: Array, X: Array, Y: Array) -> Array:
         hyperparams = param_transform(unconstrained)
         K = require_covariance_shape(cov_func(X, X, hyperparams), len(X))
-        return gp_linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
+        return linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
 
     return lambda unconstrained: log_density(as_hyperparams(unconstrained), X, Y)
 
@@ -72,7 +72,7 @@ def gp_posterior(
     require_positive("hyperparams", hyperparams)
 
     K = require_covariance_shape(cov_func(X, X, hyperparams), len(X))
-    posterior = gp_linalg.condition(K, Y, noise=hyperparams[0])
+    posterior = linalg.condition(K, Y, noise=hyperparams[0])
     require_factorized(posterior.alpha)
 
     def prior_variance(x: Array) -> Array:
@@ -81,8 +81,8 @@ def gp_posterior(
     def predict_chunk(X_star: Array) -> tuple[Array, Array]:
         K_cross = cov_func(X, X_star, hyperparams)
         prior = jax.vmap(prior_variance)(X_star)
-        mean = gp_linalg.posterior_mean(posterior, K_cross)
-        return mean, gp_linalg.posterior_variance(posterior, K_cross, prior)
+        mean = linalg.posterior_mean(posterior, K_cross)
+        return mean, linalg.posterior_variance(posterior, K_cross, prior)
 
     def predict(X_star: ArrayLike) -> tuple[Array, Array]:
         X_star = as_points("X_star", X_star, columns_of=X)

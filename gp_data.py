@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gp_data_reader import read_columns
-from gp_data_source import find_air_quality
+from gpbo.textbook.air_quality_reader import read_columns
+from gpbo.textbook.air_quality_source import find_air_quality
 
 TARGET = "C6H6"
 DEFAULT_INPUTS = ("hour", "CO", "NMHC", "NOx", "T", "RH", "AH")

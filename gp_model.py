@@ -15,13 +15,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gp_describe import Phrase, describe_terms, sentence
-from gp_inputs import read_new_inputs
-from gp_relevance import relevance
-from gp_state import FittedState
-from gp_store import load_model, save_model
-from gp_summary import summarize
-from gp_training import train
+from gpbo.regression.describe import Phrase, describe_terms, sentence
+from gpbo.regression.inputs import read_new_inputs
+from gpbo.regression.relevance import relevance
+from gpbo.regression.saved_file import load_model, save_model
+from gpbo.regression.state import FittedState
+from gpbo.regression.summary import summarize
+from gpbo.regression.training import train
 from kernels import BaseKernel, Kernel
 
 

@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
-from gp_inputs import read_target
 from gp_model import GPRegressor
-from gp_state import FittedState, half_width
-from gp_table import as_dates
-from kernel_parameters import position_of
+from gpbo.core.parameters import position_of
+from gpbo.regression.inputs import read_target
+from gpbo.regression.state import FittedState, half_width
+from gpbo.regression.table import as_dates
 
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a "$" in a name is no formula
 _DOTS: dict[str, Any] = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6}

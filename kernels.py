@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from kernel_algebra import Kernel
-from kernel_base import BaseKernel, Stationary, Value
-from kernel_distance import distance, safe_sqrt, squared_distance
-from kernel_parameters import parameter
+from gpbo.core.distance import distance, safe_sqrt, squared_distance
+from gpbo.core.kernel_algebra import Kernel
+from gpbo.core.kernel_base import BaseKernel, Stationary, Value
+from gpbo.core.parameters import parameter
 
 __all__ = [
     "BaseKernel",

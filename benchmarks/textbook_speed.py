@@ -14,12 +14,12 @@ import jax
 import numpy as np
 
 from bayesopt import bayes_opt, ei_acquisition, lcb_acquisition, pi_acquisition
-from bo_loop_support import Acquisition
 from bo_objectives import (
     load_MNIST_dataset_with_validation_split,
     sgd_mss_with_momentum,
     test_objective,
 )
+from gpbo.textbook.loop import Acquisition
 
 REPEATS = 7
 MAX_LOOP_SECONDS = 0.2

@@ -18,7 +18,8 @@ def wheel(tmp_path_factory):
     source = tmp_path_factory.mktemp("source")
     for file in [*ROOT.glob("*.py"), ROOT / "pyproject.toml", ROOT / "README.md"]:
         shutil.copy(file, source)
-    shutil.copytree(ROOT / "data", source / "data")
+    for folder in "data", "gpbo":
+        shutil.copytree(ROOT / folder, source / folder)
     for stray in ["data/air_quality/AirQualityUCI.csv", "tests/test_gp.py", "examples/gp_demo.py"]:
         (source / stray).parent.mkdir(exist_ok=True)
         (source / stray).touch()
@@ -29,15 +30,18 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_exactly_the_modules_and_mnist(wheel):
-    modules = {file.name for file in ROOT.glob("*.py")}
-    data = {f"gpbo_data/{file.name}" for file in (ROOT / "data").glob("*-ubyte.gz")}
+    modules = {
+        file.relative_to(ROOT).as_posix()
+        for file in [*ROOT.glob("*.py"), *ROOT.glob("gpbo/**/*.py")]
+    }
+    data = {f"gpbo/data/{file.name}" for file in (ROOT / "data").glob("*-ubyte.gz")}
     shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert shipped == modules | data | {"gpbo_data/README.md"}
+    assert shipped == modules | data | {"gpbo/data/README.md"}
 
 
 def test_mnist_loads_from_the_wheel_in_an_empty_folder(wheel, tmp_path):
     wheel.extractall(tmp_path / "site")
-    code = "from bo_mnist_data import *; print(load_MNIST_dataset_with_validation_split()[0].shape)"
+    code = "from bo_objectives import *; print(load_MNIST_dataset_with_validation_split()[0].shape)"
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     assert printed.strip() == b"(784, 50000)"

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bo_proposer import Proposer
 from bo_space import Real
+from gpbo.tuning.proposer import Proposer
 
 PATIENCE = 180  # seconds; only a broken test waits this long
 LINE = {"x": Real(0, 1)}

@@ -1,0 +1,1 @@
+"""One Gaussian process: its algebra, parts, solvers and inference."""

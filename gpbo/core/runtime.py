@@ -1,0 +1,71 @@
+"""The settings that our own calls compute under, and hand back to the user afterwards."""
+
+import functools
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+import psutil
+import scipy.linalg  # noqa: F401  # loads the LAPACK that JAX calls, so that its threads are found
+from threadpoolctl import ThreadpoolController
+
+_ROWS_WORTH_THREADS = 1500
+_SECONDS_TO_WATCH = 0.05
+
+_lock = threading.Lock()
+_requests: list[int] = []  # of the calls under way, in any thread
+_users_counts: list[int] = []
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """64-bit arithmetic under JAX's default rules, whatever the user's own models run under."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+@contextmanager
+def blas_threads(n_rows: int = 0) -> Iterator[None]:
+    """One BLAS thread for matrices of few rows, and one for each idle core for large ones.
+
+    BLAS threads spin while they wait for each other, so on a busy machine they cost several times
+    what they gain on an idle one. The user's own limit is never exceeded.
+    """
+    count = _idle_cores() if n_rows >= _ROWS_WORTH_THREADS else 1
+    with _lock:
+        if not _requests:
+            _users_counts[:] = [library.get_num_threads() for library in _blas().lib_controllers]
+        _requests.append(count)
+        _apply_latest_request()
+    try:
+        yield
+    finally:
+        with _lock:
+            _requests.reverse()
+            _requests.remove(count)
+            _requests.reverse()
+            _apply_latest_request()
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _apply_latest_request() -> None:
+    for library, users_count in zip(_blas().lib_controllers, _users_counts, strict=True):
+        library.set_num_threads(min([users_count, *_requests[-1:]]))
+
+
+def _idle_cores() -> int:
+    """The cores that no other process is using just now."""
+    start = time.process_time()
+    busy = sum(psutil.cpu_percent(_SECONDS_TO_WATCH, percpu=True)) / 100
+    own = (time.process_time() - start) / _SECONDS_TO_WATCH
+    return max(1, round((psutil.cpu_count() or 1) - busy + own))

@@ -1,0 +1,231 @@
+"""Greedy search over sums and products of the base kernels.
+
+After Duvenaud, Lloyd, Grosse, Tenenbaum and Ghahramani (2013). Each round tries small changes to
+the best structure so far, starting from its fitted values. The score is the log marginal
+likelihood less ½ log n for each parameter in use (the Bayesian information criterion).
+"""
+
+import time
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gp_progress import progress_bar
+from gpbo.core.exact import exact_predictor
+from gpbo.core.kernel_algebra import Kernel, Product, Sum
+from gpbo.regression.fit import Fit, Problem, revived
+from gpbo.regression.periods import spectral_peaks
+from gpbo.regression.relevance import relevance
+from kernels import (
+    BaseKernel,
+    Constant,
+    Linear,
+    Matern,
+    Periodic,
+    RationalQuadratic,
+    SquaredExponential,
+    Stationary,
+)
+
+MAX_SEARCH_ROWS = 1024
+_MAX_LEAVES = 6
+_TRIAL_STEPS = 40
+_TRIAL_TOLERANCE = 2e-4
+_CLEAR_GAIN = 10.0  # nats: a change this good is kept at once, to leave budget for the next ones
+_LEAST_GAIN = 1.0
+_SINGLE_INPUTS = 3
+_PERIODS = 2
+_LEAST_EXCESS = 2.5  # of a spectral peak over white noise's highest
+_SWITCHED_OFF = 30.0  # times the typical length scale
+
+
+class Trial(NamedTuple):
+    """A structure with its fitted values and score."""
+
+    fit: Fit
+    n_parameters: int
+    score: float
+
+
+class Change(NamedTuple):
+    """A candidate, and the move that led to it. A move that did not pay goes last next time."""
+
+    move: Hashable
+    kernel: Kernel
+
+
+def search_kernel(
+    problem: Problem, default: Fit, budget: int, seconds: float | None
+) -> tuple[Fit, pd.DataFrame]:
+    """Improve on the default fit, trying at most `budget` structures. Returns the ranking too."""
+    deadline = time.monotonic() + (seconds or np.inf)
+    cycles = _cycles(problem, default)
+    best = _scored(problem, default)
+    tried = {_identity(default.kernel): best}
+    openings, in_vain = _openings(cycles), set[Hashable]()
+    with progress_bar(total=budget, description="kernel search", enabled=problem.progress) as bar:
+        while True:
+            leader = best
+            changes = sorted(_changes(problem, leader.fit, cycles), key=lambda c: c.move in in_vain)
+            for move, kernel in [*openings, *changes]:
+                if len(tried) >= budget or time.monotonic() > deadline:
+                    break
+                if _identity(kernel) in tried or len(kernel.leaves()) > _MAX_LEAVES:
+                    continue
+                trial = tried[_identity(kernel)] = _try(problem, kernel, leader.fit, best.score)
+                bar.update()
+                if trial.score < leader.score + _LEAST_GAIN:
+                    in_vain.add(move)
+                best = max(best, trial, key=lambda trial: trial.score)
+                opened = all(_identity(opening.kernel) in tried for opening in openings)
+                if opened and best.score > leader.score + _CLEAR_GAIN:
+                    break
+            if best.score <= leader.score + _LEAST_GAIN:
+                break
+    return best.fit, _ranking(list(tried.values()))
+
+
+def structure_name(kernel: Kernel) -> str:
+    """The kernel's repr without its fitted values, apart from periods."""
+    return repr(kernel.with_leaves(_blank(leaf, keep="period") for leaf in kernel.leaves()))
+
+
+def _openings(cycles: list[Periodic]) -> list[Change]:
+    """Structures at least as simple as the default. A constant alone means no structure."""
+    periodic = [kernel for cycle in cycles[:1] for kernel in (cycle, Linear() + cycle)]
+    return [Change(None, k) for k in (Constant(), Linear(), *periodic, SquaredExponential())]
+
+
+def _changes(problem: Problem, fit: Fit, cycles: list[Periodic]) -> Iterator[Change]:
+    """Neighbours of a structure: those that add a term first, as they pay most often."""
+    kernel, terms, leaves = fit.kernel, fit.kernel.terms(), fit.kernel.leaves()
+    if all(isinstance(leaf, Constant) for leaf in leaves):
+        return
+    unused = [cycle for cycle in cycles if not any(_same_cycle(cycle, leaf) for leaf in leaves)]
+    singles = _single_inputs(problem, fit)
+    for addition in [*unused, *singles, SquaredExponential(), Matern(nu=0.5), Linear()]:
+        yield Change(("add", addition), kernel + addition)
+    for index in range(len(terms)) if len(terms) > 1 else []:
+        shorter = Sum.of(*terms[:index], *terms[index + 1 :])
+        yield Change(("remove", _identity(terms[index])), shorter)
+    for index, term in enumerate(terms):
+        for factor in _factors(problem, term, cycles, singles):
+            longer = Sum.of(*terms[:index], term * factor, *terms[index + 1 :])
+            yield Change(("multiply", _identity(term), factor), longer)
+    for leaf in leaves:
+        for other in _other_shapes(leaf) if isinstance(leaf, Stationary) else []:
+            swapped = kernel.with_leaves(other if k is leaf else k for k in leaves)
+            yield Change(("swap", _identity(leaf), _identity(other)), swapped)
+
+
+def _factors(
+    problem: Problem, term: Kernel, cycles: list[Periodic], singles: list[Kernel]
+) -> Iterator[Kernel]:
+    """What may multiply a term: a slow drift, a cycle, or an amplitude that changes linearly."""
+    kinds = {type(leaf) for leaf in term.leaves()}
+    if not any(isinstance(leaf, Stationary) for leaf in term.leaves()):
+        yield SquaredExponential()
+    elif len(term.leaves()) == 1 and term.leaves()[0].inputs:
+        yield from (one for one in singles if one.leaves()[0].inputs != term.leaves()[0].inputs)
+    if Periodic not in kinds:
+        yield from cycles[:1]
+    if len(problem.columns) == 1 and kinds & {Periodic, Linear}:
+        yield Constant() + Linear()
+
+
+def _other_shapes(leaf: Stationary) -> Iterator[Kernel]:
+    kept = {"variance": leaf.variance, "length_scale": leaf.length_scale, "inputs": leaf.inputs}
+    yield SquaredExponential(**kept)
+    yield from (Matern(nu=nu, **kept) for nu in (1.5, 0.5, 2.5))
+    yield RationalQuadratic(**kept)
+
+
+def _single_inputs(problem: Problem, fit: Fit) -> list[Kernel]:
+    """A kernel on each of the most relevant inputs alone."""
+    if len(problem.columns) == 1:
+        return []
+    z = fit.target.to_model(problem.y)
+    predictor, _ = exact_predictor(fit.kernel, fit.noise, problem.X, z)
+    order = np.argsort(-relevance(predictor, problem.X[:256]))[:_SINGLE_INPUTS]
+    return [Matern(inputs=[problem.columns[k].name]) for k in order]
+
+
+def _cycles(problem: Problem, fit: Fit) -> list[Periodic]:
+    """A periodic kernel for each of the strongest peaks in any input's spectrum."""
+    z = fit.target.to_model(problem.y)
+    peaks = [
+        (peak, column.name)
+        for k, column in enumerate(problem.columns)
+        if not column.n_levels
+        for peak in spectral_peaks(problem.X, z, k, _PERIODS)
+        if peak.excess > _LEAST_EXCESS
+    ]
+    peaks.sort(key=lambda found: -found[0].excess)
+    alone = len(problem.columns) == 1
+    return [
+        Periodic(period=peak.period, inputs=None if alone else [name])
+        for peak, name in peaks[:_PERIODS]
+    ]
+
+
+def _same_cycle(cycle: Periodic, leaf: BaseKernel) -> bool:
+    same_input = isinstance(leaf, Periodic) and leaf.inputs == cycle.inputs
+    return same_input and abs(np.log(leaf.settings()["period"] / cycle.period)) < 0.02
+
+
+def _try(problem: Problem, kernel: Kernel, parent: Fit, score_to_beat: float) -> Trial:
+    """Fit a structure from its parent's values, to the end only if it takes the lead."""
+    space = problem.hyperparameters(kernel, parent.target)
+    start = space.start.copy()
+    if any(leaf.binding for leaf in kernel.leaves()):
+        start[0] = parent.noise
+    fit = revived(Fit.at(parent.target, space, start))
+    trial = _scored(problem, fit.climbed(problem, _TRIAL_TOLERANCE, _TRIAL_STEPS))
+    if trial.score > score_to_beat - _LEAST_GAIN:
+        return _scored(problem, trial.fit.climbed(problem))
+    return trial
+
+
+def _scored(problem: Problem, fit: Fit) -> Trial:
+    space, values = fit.space, fit.optimum.values
+    lengths_on = space.of_unit("length") & (values < _SWITCHED_OFF * space.typical)
+    count = np.sum(space.free & ~space.of_unit("length")) + lengths_on.sum()
+    count += space.of_unit("period").sum()  # picked from many, so a period counts twice
+    count -= sum(_spare_variances(term) for term in fit.kernel.terms())
+    score = fit.optimum.log_likelihood - 0.5 * count * np.log(len(problem.y))
+    return Trial(fit, int(count), float(score))
+
+
+def _spare_variances(term: Kernel) -> int:
+    """A product needs only one of its factors' variances, and a lone constant repeats the mean."""
+    if isinstance(term, Product):
+        return len(term.parts) - 1
+    return 1 if isinstance(term, Constant) else 0
+
+
+def _blank(leaf: BaseKernel, keep: str = "") -> BaseKernel:
+    return leaf.changed(binding=None, **{name: None for name in leaf.units() if name != keep})
+
+
+def _identity(kernel: Kernel) -> Hashable:
+    """Equal for structures that differ only in their order or their fitted values."""
+
+    def leaf_identity(leaf: BaseKernel) -> str:
+        period = round(10 * np.log(leaf.period)) if isinstance(leaf, Periodic) else ""
+        return f"{_blank(leaf)!r}{period}"
+
+    return tuple(sorted(tuple(sorted(map(leaf_identity, t.leaves()))) for t in kernel.terms()))
+
+
+def _ranking(trials: list[Trial]) -> pd.DataFrame:
+    ranked = sorted(trials, key=lambda trial: -trial.score)
+    return pd.DataFrame(
+        {
+            "kernel": [structure_name(trial.fit.kernel) for trial in ranked],
+            "score": [trial.score for trial in ranked],
+            "log_marginal_likelihood": [trial.fit.optimum.log_likelihood for trial in ranked],
+            "n_parameters": [trial.n_parameters for trial in ranked],
+        }
+    )

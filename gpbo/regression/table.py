@@ -1,0 +1,201 @@
+"""From a DataFrame to a float matrix with one column for each input.
+
+Numbers stay in their own units, dates and durations become days, and categories become codes.
+"""
+
+import calendar
+from collections.abc import Hashable, Sequence
+from numbers import Real
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from gpbo.core.parameters import Column
+
+Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "categories"]
+
+MAX_CATEGORIES = 5000
+MAX_MAGNITUDE = 1e100  # variances are squares, and products of kernels multiply them
+_NUMBER = r"[\s$€£¥<>+\-−]*[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?(?:[\s%$€£]*| [^\s\d]{1,6})"
+_ISO_DATE = r"\d{4}-\d\d(?:-\d\d(?:[T ]\d\d:\d\d.*)?)?"
+_MONTH = f"(?:{'|'.join([*calendar.month_name[1:], *calendar.month_abbr[1:]])})"
+_OTHER_DATE = rf"""(?ix) (?: [a-z]+,?\ )?   # perhaps a weekday
+    (?: \d{{1,4}} ([./-]) \d\d? \1 \d{{1,4}}          # 01/02/2024
+      | \d\d? [/-] \d{{4}} | \d{{4}} / \d\d?          # 02/2024
+      | (?: \d\d? [ .-]* )? {_MONTH} [ .,-]* \d.*     # 1 Feb 2024, Feb-24
+      | \d{{4}} [ -]? (?: [QW]\d\d? | {_MONTH}.* )    # 2024Q1, 2024-W05
+      | Q\d [ /-] \d{{4}}
+      | \d\d?:\d\d.*                                  # 08:30
+    ) (?: ,?[T ]\d.* )?"""
+
+
+class Field(NamedTuple):
+    """How one input was read in training, so that new rows are read alike."""
+
+    name: Hashable
+    kind: Kind = "numbers"
+    categories: Sequence[str] = ()
+
+    @property
+    def is_time(self) -> bool:
+        """Whether its values are counted in days."""
+        return self.kind not in ("numbers", "categories")
+
+
+def learn_fields(frame: pd.DataFrame) -> list[Field]:
+    """Decide how to read each column, refusing text that would make a misleading category."""
+    if frame.empty:
+        raise ValueError(f"X needs at least one row and one column; its shape is {frame.shape}.")
+    _require_unique(frame.columns)
+    return [_learn_field(name, frame[name]) for name in frame.columns]
+
+
+def encode(frame: pd.DataFrame, fields: Sequence[Field]) -> np.ndarray:
+    """The matrix of these fields, matched by name. Other columns are ignored."""
+    names = [field.name for field in fields]
+    if missing := [name for name in names if name not in frame.columns]:
+        raise ValueError(f"X lacks the column(s) {missing}; it has {list(frame.columns)}.")
+    _require_unique(frame.columns[frame.columns.isin(names)])
+    X = np.column_stack([_encode_column(frame[field.name], field) for field in fields])
+    require_usable(X, names)
+    return X
+
+
+def as_dates(days: np.ndarray) -> np.ndarray:
+    """An encoded date column as dates again."""
+    return np.round(days * 86_400e6).astype("datetime64[us]")
+
+
+def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
+    """What a kernel needs to know of each input to choose its starting values."""
+    return [
+        Column(field.name, n_levels=len(field.categories))
+        if field.categories
+        else Column(field.name, float(x.mean()), _spread(x))
+        for x, field in zip(X.T, fields, strict=True)
+    ]
+
+
+def require_usable(X: np.ndarray, names: Sequence[Hashable]) -> None:
+    """Refuse missing, infinite and absurdly large values, by column."""
+    counts = np.count_nonzero(~np.isfinite(X), axis=0)
+    if counts.any():
+        where = ", ".join(f"{n} in {name!r}" for name, n in zip(names, counts, strict=True) if n)
+        raise ValueError(f"Missing (NaN) or infinite values: {where}. Drop or fill those rows.")
+    too_large = np.max(np.abs(X), axis=0, initial=0) > MAX_MAGNITUDE
+    if too_large.any():
+        raise ValueError(
+            f"{names[too_large.argmax()]!r} has values beyond ±{MAX_MAGNITUDE:g}. Rescale it."
+        )
+
+
+def _spread(x: np.ndarray) -> float:
+    """The standard deviation. A column that is constant, but for rounding, has only its size."""
+    size = abs(float(x[0]))
+    return float(x.std()) if np.ptp(x) > 1e-14 * size else size or 1.0
+
+
+def _require_unique(names: pd.Index) -> None:
+    if names.has_duplicates:
+        raise ValueError(f"X has more than one column named {list(names[names.duplicated()])}.")
+
+
+def _learn_field(name: Hashable, column: pd.Series) -> Field:
+    column = _typed(column)
+    kind = _kind_of(column)
+    if kind != "categories":
+        return Field(name, kind)
+    if not column.map(types.is_hashable).astype(bool).all():
+        raise ValueError(f"Column {name!r} holds lists or other containers. Split it into columns.")
+    labels = sorted(set(_labels(column.dropna().unique())))
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        _refuse_disguised(name, column.dropna().astype(str).str.strip())
+    if len(labels) > MAX_CATEGORIES or len(labels) > max(0.8 * len(column), 7):
+        raise ValueError(
+            f"Column {name!r} has {len(labels):,} different labels in {len(column):,} rows, so it "
+            f"looks like an identifier (categories must repeat, and number at most "
+            f"{MAX_CATEGORIES:,}). Drop it, or make it the index."
+        )
+    return Field(name, kind, labels)
+
+
+def _refuse_disguised(name: Hashable, text: pd.Series) -> None:
+    counts = text.value_counts()
+    distinct = counts.index.to_series().astype(object)
+    if (alike := distinct[distinct.str.casefold().duplicated(keep=False)]).size:
+        raise ValueError(
+            f"Column {name!r} has labels that differ only in letter case: {sorted(alike)[:6]}. "
+            'Merge them with .str.lower(), or use .astype("category") if they really differ.'
+        )
+    for pattern, what, fix in [
+        (_OTHER_DATE, "dates or times", "Convert it with pandas.to_datetime(..., format=...)"),
+        (_NUMBER, "numbers", "Read it with pandas' decimal=, thousands= or na_values= option"),
+    ]:
+        matches = distinct.str.fullmatch(pattern).to_numpy(bool)
+        if matches.any() and max(matches.mean(), counts[matches].sum() / len(text)) > 0.5:
+            examples = [*distinct[matches].iloc[:2], *distinct[~matches].iloc[:1]]
+            raise ValueError(
+                f"Column {name!r} holds {what} written as text, such as {examples}. {fix}, "
+                'or use .astype("category") if they really are labels.'
+            )
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """Give a dtype to numbers and dates that pandas holds as objects, and to ISO date text."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    content = types.infer_dtype(column, skipna=True)
+    if content == "string" and column.dropna().str.fullmatch(_ISO_DATE).all():
+        zoned = column.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d)").any()
+        dates = pd.to_datetime(column, format="ISO8601", utc=bool(zoned), errors="coerce")
+        return dates if dates.count() == column.count() else column  # "2019-20" is a season
+    if column.dtype != object:
+        return column
+    if content in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
+        return pd.to_numeric(column)
+    if content in ("date", "datetime"):
+        return pd.to_datetime(column, utc=any(getattr(v, "tzinfo", None) for v in column))
+    return pd.to_timedelta(column) if content == "timedelta" else column
+
+
+def _kind_of(column: pd.Series) -> Kind:
+    if types.is_complex_dtype(column):
+        raise ValueError(f"Column {column.name!r} holds complex numbers; inputs must be real.")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "categories"
+    if types.is_datetime64_any_dtype(column):
+        return "dates" if column.dt.tz is None else "dates with a time zone"
+    if types.is_timedelta64_dtype(column):
+        return "durations"
+    return "numbers" if types.is_numeric_dtype(column) else "categories"
+
+
+def _labels(values: Sequence[object]) -> list[str]:
+    """Labels as text, such that 3, 3.0 and "3" are one category."""
+    return [
+        str(value).removesuffix(".0") if isinstance(value, Real) else str(value).strip()
+        for value in values
+    ]
+
+
+def _encode_column(column: pd.Series, field: Field) -> np.ndarray:
+    if field.kind == "categories":
+        rows, distinct = pd.factorize(column)
+        codes = {label: code for code, label in enumerate(field.categories)}
+        known = [codes.setdefault(label, len(codes)) for label in _labels(distinct)]
+        return np.array([*known, np.nan])[rows]  # factorize marks a missing value as -1
+    if column.isna().all():
+        return np.full(len(column), np.nan)
+    column = _typed(column)
+    if (kind := _kind_of(column)) != field.kind:
+        raise ValueError(
+            f"Column {field.name!r} held {field.kind} in training, but now holds "
+            f"{'text' if kind == 'categories' else kind}, such as {column.dropna().iloc[0]!r}."
+        )
+    if kind.startswith("dates"):
+        column = column - pd.Timestamp("1970-01-01", tz=None if kind == "dates" else "UTC")
+    if field.is_time:
+        column = column.dt.total_seconds() / 86_400
+    return column.to_numpy(float, na_value=np.nan)

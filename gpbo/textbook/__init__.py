@@ -1,0 +1,1 @@
+"""What the two studies and their textbook modules stand on."""

@@ -1,0 +1,1 @@
+"""Evaluating trials, through failures, deaths and Ctrl-C."""

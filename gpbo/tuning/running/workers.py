@@ -1,0 +1,188 @@
+"""Where trials run: in this process, in local worker processes, or on the user's executor."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from typing import Any, Protocol
+
+from gpbo.tuning.running.evaluation import Job, Outcome, evaluate
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "PJRT_NPROC",  # JAX on the CPU
+)
+
+
+class Workers(Protocol):
+    """Something that runs jobs.
+
+    Attributes:
+        count: how many jobs to keep in flight.
+        in_process: whether a job that crashes takes this process with it.
+        isolated: whether a job that crashes leaves the other jobs unharmed.
+    """
+
+    count: int
+    in_process: bool
+    isolated: bool
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        """Start a job."""
+
+    def close(self) -> None:
+        """Abandon unfinished jobs, and stop any process that this object started."""
+
+
+def choose_workers(n_parallel: int | None, executor: Executor | None) -> Workers:
+    """The workers that these arguments of `optimize` ask for. Nothing is started yet."""
+    if executor is None:
+        return LocalProcesses(n_parallel) if n_parallel and n_parallel > 1 else ThisProcess()
+    if not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
+            "For Dask, pass client.get_executor()."
+        )
+    if n_parallel is None:
+        raise ValueError("executor= requires n_parallel, the number of trials to keep in flight.")
+    # No public attribute tells how a pool starts processes; these are Python's and loky's.
+    context: Any = getattr(executor, "_mp_context", None) or getattr(executor, "_context", None)
+    if hasattr(context, "get_start_method") and context.get_start_method() == "fork":
+        raise ValueError(
+            "This pool forks its workers, which hangs once JAX has run. Leave out executor=, or "
+            "use ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
+        )
+    return UsersExecutor(executor, n_parallel)
+
+
+def is_lost_worker(error: BaseException) -> bool:
+    """Whether a future's exception means that its worker died, or that the objective exited."""
+    dask = sys.modules.get("distributed")
+    return isinstance(error, BrokenExecutor | SystemExit) or (
+        dask is not None and isinstance(error, dask.KilledWorker)
+    )
+
+
+class ThisProcess:
+    """Runs each job at once, in the calling thread."""
+
+    count = 1
+    in_process = True
+    isolated = True
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        future.set_result(evaluate(job))
+        return future
+
+    def close(self) -> None:
+        pass
+
+
+class LocalProcesses:
+    """Local loky workers, each in a pool of its own.
+
+    One death breaks a whole pool without saying whose it was. With one worker to a pool, it
+    names the trial to blame and disturbs no other.
+    """
+
+    in_process = False
+    isolated = True
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._latest: dict[Any, Future[Outcome] | None] = {}  # each pool's last job
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        _ = job.objective.payload  # fail here, clearly, if the objective cannot be sent
+        idle = (pool for pool, future in self._latest.items() if future and future.done())
+        pool = next(idle, None) or self._start_pool()
+        self._latest[pool] = None
+        try:
+            future = self._latest[pool] = pool.submit(evaluate, job)
+        except BrokenExecutor:
+            del self._latest[pool]
+            pool.shutdown()
+            return self.submit(job)
+        return future
+
+    def close(self) -> None:
+        for pool, future in self._latest.items():
+            pool.shutdown(kill_workers=not (future and future.done()))
+
+    def _start_pool(self) -> Any:
+        from joblib.externals import loky
+
+        threads = str(max(1, loky.cpu_count() // self.count))
+        defaults = dict.fromkeys(THREAD_VARIABLES, threads)
+        defaults["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # or the first worker fills the GPU
+        return loky.ProcessPoolExecutor(
+            max_workers=1,
+            env={name: os.environ.get(name, value) for name, value in defaults.items()},
+            initializer=_follow_parent,
+            initargs=(os.getpid(),),
+        )
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and exit if it is killed, since a restart reruns the trial."""
+
+    def exit_when_orphaned() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere a parent's id outlives it
+        threading.Thread(target=exit_when_orphaned, daemon=True).start()
+
+
+class UsersExecutor:
+    """An executor that belongs to the caller, and is never shut down here."""
+
+    isolated = False
+
+    def __init__(self, executor: Executor, count: int) -> None:
+        self.count = count
+        self.in_process = isinstance(executor, ThreadPoolExecutor)
+        self._original = self._executor = executor
+        self._futures: list[Future[Outcome]] = []
+
+    def submit(self, job: Job) -> Future[Outcome]:
+        try:
+            future = self._executor.submit(evaluate, job)
+        except BrokenExecutor as error:
+            if not isinstance(self._executor, ProcessPoolExecutor):
+                error.add_note("Every result is kept. Call again with a new executor to go on.")
+                raise
+            self._executor = _pool_like(self._executor)
+            future = self._executor.submit(evaluate, job)
+        self._futures = [*(other for other in self._futures if not other.done()), future]
+        return future
+
+    def close(self) -> None:
+        for future in self._futures:
+            future.cancel()
+        if self._executor is not self._original:
+            self._executor.shutdown(wait=all(future.done() for future in self._futures))
+
+
+def _pool_like(broken: Any) -> ProcessPoolExecutor:
+    """Python's pool is unusable after one death, so the run goes on in a copy of it."""
+    return ProcessPoolExecutor(
+        broken._max_workers, broken._mp_context, broken._initializer, broken._initargs
+    )

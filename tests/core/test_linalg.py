@@ -1,0 +1,87 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+from scipy.stats import multivariate_normal
+
+from gpbo.core import linalg
+from gpbo.core.exact import Rows, likelihood_step
+from gpbo.core.parameters import plain_columns
+from kernels import Linear, Matern, Periodic
+
+rng = np.random.default_rng(0)
+ROOT = rng.normal(size=(12, 12))
+K = ROOT @ ROOT.T
+Y = rng.normal(size=12)
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64(True):
+        yield
+
+
+def density(root, y, noise):
+    return linalg.gaussian_log_density(root @ root.T, y, noise)
+
+
+def test_density_matches_scipy_with_a_noise_for_each_row():
+    noise = np.linspace(0.1, 1, 12)
+    expected = multivariate_normal(cov=K + np.diag(noise)).logpdf(Y)
+    assert density(jnp.asarray(ROOT), Y, noise) == pytest.approx(expected, rel=1e-12)
+    value, _ = jax.value_and_grad(density)(ROOT, Y, noise)
+    assert value == pytest.approx(expected, rel=1e-12)
+    posterior = linalg.condition(jnp.asarray(K), Y, noise)
+    assert linalg.log_density_of(posterior, Y) == pytest.approx(expected, rel=1e-12)
+
+
+def test_derivative_rules_match_finite_differences_to_second_order():
+    check_grads(jax.jit(density), (ROOT, Y, 0.5), order=2)
+
+
+def test_padding_changes_neither_value_nor_gradient():
+    def padded(root, noise):
+        junk = jnp.full((16, 16), 7.0).at[:12, :12].set(root @ root.T)
+        return linalg.gaussian_log_density(junk, np.r_[Y, 1:5], noise, np.arange(16) < 12)
+
+    value, gradient = jax.jit(jax.value_and_grad(padded))(ROOT, 0.3)
+    expected, expected_gradient = jax.jit(jax.value_and_grad(density))(ROOT, Y, 0.3)
+    assert value == pytest.approx(expected)
+    np.testing.assert_allclose(gradient, expected_gradient, atol=1e-10)
+
+
+def test_an_indefinite_matrix_gives_nan():
+    value, slope = jax.value_and_grad(linalg.gaussian_log_density, 2)(jnp.asarray(-K), Y, 0.1)
+    assert np.isnan(value) and np.isnan(slope)
+
+
+def test_both_platforms_routes_agree_with_numpy():
+    C = K + np.eye(12)
+    for route in linalg._invert_on_device, linalg._invert_with_lapack:
+        value, alpha, inverse = jax.jit(route)(C, Y)
+        assert value - 6 * np.log(2 * np.pi) == pytest.approx(multivariate_normal(cov=C).logpdf(Y))
+        np.testing.assert_allclose(alpha, np.linalg.solve(C, Y))
+        np.testing.assert_allclose(np.triu(inverse), np.triu(np.linalg.inv(C)), atol=1e-12)
+
+
+def test_the_in_place_inverse_leaves_the_callers_matrix_alone():
+    matrix = jnp.asarray(K)
+    jax.grad(linalg.gaussian_log_density)(matrix, Y, 0.0 + 1e-3)
+    np.testing.assert_array_equal(matrix, K)
+
+
+@pytest.mark.parametrize(("platform", "has_callback"), [("cuda", False), ("cpu", True)])
+def test_only_the_cpu_step_calls_back_to_the_host(platform, has_callback):
+    kernel = (Matern() + Linear() * Periodic()).bind(plain_columns(3))
+    rows = Rows.padded(ROOT[:, :3], Y)
+    traced = likelihood_step.trace(kernel.structure(), np.r_[0.1, kernel.values()], rows)
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert ("callback" in text) == has_callback
+    assert "outfeed" not in text and "stablehlo.send" not in text
+
+
+def test_the_ladder_has_few_rungs_and_wastes_little():
+    sizes = {n: linalg.padded_size(n, per_doubling=16) for n in range(1, 5000)}
+    assert all(n <= size <= max(32, n + 15, 1.0625 * n) for n, size in sizes.items())
+    assert len({linalg.padded_size(n) for n in sizes}) == 9

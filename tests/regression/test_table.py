@@ -1,0 +1,155 @@
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gp_model import GPRegressor
+from gpbo.regression.table import encode, learn_fields
+from kernels import Matern, Periodic
+
+rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "dose": rng.uniform(0, 3, 90),
+        "site": rng.choice(["north", "south", "east"], 90),
+        "day": pd.date_range("2024-01-01", periods=90),
+    }
+)
+OFFSETS = FRAME["site"].map({"north": -3, "south": 0, "east": 4})
+Y = np.sin(FRAME["dose"]) + OFFSETS + 0.1 * rng.normal(size=90)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return GPRegressor().fit(FRAME, Y)
+
+
+def encoded(values):
+    frame = pd.DataFrame({"a": values})
+    return encode(frame, learn_fields(frame))[:, 0].tolist()
+
+
+def test_columns_are_matched_by_name(model):
+    shuffled = FRAME[["day", "site", "dose"]].assign(note="unused")
+    np.testing.assert_array_equal(model.predict(shuffled), model.predict(FRAME))
+    assert list(model.feature_names_in_) == ["dose", "site", "day"]
+
+
+def test_a_categorical_input_has_one_relevance(model):
+    assert model.relevance_.sort_values().index.tolist() == ["day", "dose", "site"]
+
+
+def test_a_new_category_gets_a_wide_prediction(model):
+    known = model.predict(FRAME, return_std=True)[1]
+    new = model.predict(FRAME.assign(site="west"), return_std=True)[1]
+    assert known.max() < 0.2 and new.min() > 0.7 * OFFSETS.std()
+
+
+def test_a_kernel_names_its_inputs_and_dates_count_in_days():
+    weekly = np.sin(2 * np.pi * np.arange(90) / 7)
+    kernel = Matern(inputs=["dose", "site"]) + Periodic(period=pd.Timedelta("169h"), inputs=["day"])
+    summary = GPRegressor(kernel).fit(FRAME, Y + weekly).summary()
+    assert summary.loc["Periodic.period", "value"] == pytest.approx(7, rel=0.005)
+    assert summary.loc["Periodic.period", "unit"] == "days"
+
+
+DAYS = pd.to_datetime(["1970-01-02", "1970-01-04"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        DAYS.as_unit("s"),
+        DAYS.as_unit("ns"),
+        DAYS.date,
+        DAYS.to_period("D"),
+        DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+        ["1970-01-02", "1970-01-04 00:00"],
+        ["1970-01-02T01:00+01:00", "1970-01-04T00:00Z"],
+        pd.to_timedelta([24, 72], "h"),
+        pd.array([1, 3], "Int64"),
+        [Decimal(1), Decimal(3)],
+        pd.Series([1, 3.0], dtype=object),
+    ],
+)
+def test_every_spelling_of_a_number_or_a_date_gives_the_same_values(values):
+    assert encoded(values) == [1, 3]
+
+
+def test_categories_keep_their_codes_whatever_their_dtype():
+    fields = learn_fields(pd.DataFrame({"a": pd.Categorical([10, 20, 20])}))
+    for values in [20, 10, 5, 6], [20.0, 10.0, 5.0, 6.0], ["20", "10", "x", "y"]:
+        assert encode(pd.DataFrame({"a": values}), fields)[:, 0].tolist() == [1, 0, 2, 3]
+    assert encoded([True, False]) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        (["2,6", "1,5", "3"] * 30, "'bad' holds numbers written as text"),
+        (["1.5", "2.5", "n/a"] * 30, "'bad' holds numbers written as text.*n/a"),
+        (["$1,200", "$900"] * 45, "'bad' holds numbers"),
+        ([1.5, 2, "?"] * 30, "'bad' holds numbers"),
+        (["5 mg", "10 mg"] * 45, "'bad' holds numbers"),
+        (["north", "North"] * 45, "'bad' has labels that differ only in letter case"),
+        ([[1], [2]] * 45, "'bad' holds lists"),
+        ([f"patient {k}" for k in range(90)], "'bad' has 90 different labels.*identifier"),
+        ([1.0, np.nan, np.inf] * 30, "60 in 'bad'"),
+        (["a", "b", None] * 30, "30 in 'bad'"),
+        ([None] * 90, "90 in 'bad'"),
+        (pd.to_datetime(["2024-01-01", None] * 45), "45 in 'bad'"),
+        ([1j, 2] * 45, "'bad' holds complex"),
+        ([1e200, 1] * 45, "'bad' has values beyond"),
+    ],
+)
+def test_a_misleading_column_is_refused_by_name(column, cause):
+    with pytest.raises(ValueError, match=cause):
+        GPRegressor().fit(FRAME.assign(bad=column), Y)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (FRAME.rename(columns={"dose": "Dose"}), r"lacks the column\(s\) \['dose'\]"),
+        (FRAME[["dose", "dose", "site", "day"]], "more than one column named"),
+        (FRAME.assign(day=3), "'day' held dates in training, but now holds numbers"),
+        (FRAME.assign(day=FRAME["day"].dt.tz_localize("UTC")), "time zone"),
+        (FRAME.assign(dose="high"), "'dose' held numbers in training, but now holds text"),
+        (FRAME.assign(dose=np.nan), "90 in 'dose'"),
+        (np.zeros((2, 3)), "Pass a DataFrame"),
+    ],
+)
+def test_new_rows_that_differ_in_kind_are_refused(model, rows, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.predict(rows)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y",
+        "%d.%m.%y",
+        "%m/%Y",
+        "%Y/%m",
+        "%b %d, %Y",
+        "%B %Y",
+        "%b-%y",
+        "%d%b%Y",
+        "%Y-W%U",
+        "%a %d %b %Y",
+        "%H:%M",
+    ],
+)
+def test_dates_in_other_spellings_are_never_taken_for_categories(spelling):
+    with pytest.raises(ValueError, match="'a' holds dates or times written as text"):
+        encoded(DAYS.strftime(spelling))
+
+
+def test_ordinary_labels_with_digits_or_stray_spaces_are_categories():
+    assert encoded(["A1", "T10", "market 2", "May", "1st", " A1 "]) == [1, 3, 4, 2, 0, 1]
+
+
+def test_an_array_of_dates_is_refused():
+    with pytest.raises(ValueError, match="Pass it as a pandas DataFrame"):
+        GPRegressor().fit(FRAME[["day"]].to_numpy(), Y)

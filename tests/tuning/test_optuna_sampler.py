@@ -1,0 +1,110 @@
+import math
+import pickle
+
+import numpy as np
+import pytest
+
+optuna = pytest.importorskip("optuna")
+
+from bo_optuna import Sampler  # noqa: E402
+
+
+def bowl(trial):
+    return (trial.suggest_float("x", -5, 5) - 1) ** 2 + (trial.suggest_float("y", -5, 5) + 2) ** 2
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_it_finds_the_optimum_in_both_directions(direction, sign):
+    study = optuna.create_study(sampler=Sampler(seed=0), direction=direction)
+    study.optimize(lambda trial: sign * bowl(trial), n_trials=25)
+    assert abs(study.best_value) < 0.05  # 25 random points come this close once in 25 runs
+
+
+def test_conditional_parameters_and_every_distribution_work_and_repeat_by_seed():
+    def objective(trial):
+        loss = math.log10(trial.suggest_float("rate", 1e-5, 1, log=True)) ** 2
+        loss += trial.suggest_float("drop", 0, 0.5, step=0.1) + trial.suggest_int("fixed", 2, 2)
+        loss += trial.suggest_int("batch", 8, 64, step=8) / 64
+        if trial.suggest_categorical("kind", [None, "deep"]) == "deep":
+            loss += trial.suggest_int("layers", 1, 100, log=True) / 100
+        return loss
+
+    def run():
+        study = optuna.create_study(sampler=Sampler(seed=1))
+        study.optimize(objective, n_trials=16)
+        return study
+
+    study = run()
+    assert [t.params for t in study.trials] == [t.params for t in run().trials]
+    shared = study.sampler.infer_relative_search_space(study, study.trials[-1])
+    assert list(shared) == ["batch", "drop", "kind", "rate"]
+    last = study.trials[-1]
+    assert last.params["rate"] == last.system_attrs["gpbo:suggestion"]["rate"]
+
+
+def test_the_model_sees_failed_pruned_and_running_trials(monkeypatch):
+    seen = {}
+
+    def suggest(self, X, y, pending, number):
+        seen.update(X=X.ravel().tolist(), y=y, pending=pending.ravel().tolist())
+        return np.array([0.95])
+
+    def start(x):
+        study.enqueue_trial({"x": x})
+        trial = study.ask()
+        trial.suggest_float("x", 0, 1)
+        return trial
+
+    monkeypatch.setattr("gpbo.tuning.suggester.Suggester.suggest", suggest)
+    study = optuna.create_study(sampler=Sampler(seed=0), direction="maximize")
+    for x, value in [(0.1, 1), (0.2, 3), (0.3, -math.inf)]:
+        study.tell(start(x), value)
+    study.tell(start(0.4), state=optuna.trial.TrialState.FAIL)
+    for x, value in [(0.5, 9), (0.6, 0), (0.7, None)]:
+        trial = start(x)
+        if value is not None:
+            trial.report(value, step=0)
+        study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+    with pytest.warns(UserWarning, match="out of range"):
+        study.tell(start(7), 2)
+    start(0.8)
+
+    assert study.ask().suggest_float("x", 0, 1) == 0.95
+    assert (seen["X"], seen["pending"]) == ([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7], [0.8])
+    np.testing.assert_array_equal(seen["y"], [-1, -3, math.nan, math.nan, -2, 0, math.nan])
+
+
+def test_a_sampler_used_for_a_new_study_of_the_same_name_forgets_the_old_points(monkeypatch):
+    seen, sampler = [], Sampler(seed=0)
+    monkeypatch.setattr(
+        "gpbo.tuning.suggester.Suggester.suggest", lambda _, X, *rest: seen.append(X.item())
+    )
+    for x in (0.1, 0.9):
+        study = optuna.create_study(sampler=sampler, study_name="again")
+        study.enqueue_trial({"x": x})
+        study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=2)
+    assert seen == [0.1, 0.9]
+
+
+def test_a_finite_space_is_covered_and_optuna_can_then_go_on():
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(lambda trial: trial.suggest_int("n", 1, 6), n_trials=8)
+    assert sorted(trial.value for trial in study.trials[:6]) == [1, 2, 3, 4, 5, 6]
+    assert len(study.trials) == 8
+
+
+def test_threads_and_a_pickled_sampler_resume_a_stored_study(tmp_path):
+    storage = optuna.storages.RDBStorage(f"sqlite:///{tmp_path}/optuna.db")
+    study = optuna.create_study(storage=storage, study_name="bowl", sampler=Sampler(seed=0))
+    study.optimize(bowl, n_trials=4)
+    sampler = pickle.loads(pickle.dumps(study.sampler))
+    study = optuna.load_study(storage=storage, study_name="bowl", sampler=sampler)
+    study.optimize(bowl, n_trials=10, n_jobs=2)
+    assert len({trial.value for trial in study.trials}) == 14
+    storage.engine.dispose()
+
+
+def test_several_objectives_are_refused():
+    study = optuna.create_study(sampler=Sampler(), directions=["minimize", "maximize"])
+    with pytest.raises(ValueError, match="one objective"):
+        study.ask().suggest_float("x", 0, 1)
