@@ -1,24 +1,33 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+ENVS ?= .venv-versions
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= $(ENVS)/conda-forge/bin/python
+CONDA ?= $(firstword $(shell command -v micromamba || command -v mamba || command -v conda) micromamba)
+WORKERS ?= 2
 
 RUN = "$(VENV)/bin/python" -m
 EXECUTE = $(RUN) nbconvert --to notebook --execute --ExecutePreprocessor.record_timing=False \
 	--KernelManager.transport_encryption=auto
+# The tests of one file share compiled code, so each file goes to one worker.
+PYTEST = pytest --numprocesses $(WORKERS) --dist loadfile
 STUDIES = exps.ipynb bo_experiments.ipynb
 # Examples run in examples/, from where a relative path to the data would lead nowhere.
 WITH_DATA = GPBO_DATA="$$(cd "$${GPBO_DATA:-data}" && pwd)"
 
-.PHONY: help studies test lab examples refresh lint bench
+.PHONY: help studies test test-oldest test-newest lab examples refresh lint bench
 
 help:
-	@echo "make studies   run both studies into build/studies"
-	@echo "make test      run the tests"
-	@echo "make lab       open the studies in JupyterLab"
-	@echo "make examples  run the example notebooks into build/examples"
-	@echo "make refresh   renew the outputs stored in the notebooks, from the real data"
-	@echo "make lint      run ruff and mypy"
-	@echo "make bench     compare with other libraries, in $(BENCH_VENV)"
+	@echo "make studies      run both studies into build/studies"
+	@echo "make test         run the tests"
+	@echo "make test-oldest  run them on the oldest versions that pyproject.toml admits"
+	@echo "make test-newest  run them on the newest Python and libraries"
+	@echo "make lab          open the studies in JupyterLab"
+	@echo "make examples     run the example notebooks into build/examples"
+	@echo "make refresh      renew the outputs stored in the notebooks, from the real data"
+	@echo "make lint         run ruff and mypy"
+	@echo "make bench        compare with other libraries, in $(BENCH_VENV)"
 
 # On a busy machine, BLAS threads that wait for each other make small factorizations crawl.
 studies: export OPENBLAS_NUM_THREADS ?= 1
@@ -28,7 +37,16 @@ studies: $(VENV)/.installed
 	@echo "The executed notebooks, their HTML and the video are in $(CURDIR)/build/studies"
 
 test: $(VENV)/.installed-checks
-	$(RUN) pytest
+	$(RUN) $(PYTEST)
+
+test-oldest: $(ENVS)/oldest/bin/pip
+	"$(ENVS)/oldest/bin/python" .ci/lower_bounds.py > "$(ENVS)/oldest/constraints.txt"
+	"$(ENVS)/oldest/bin/python" -m pip install --quiet -c "$(ENVS)/oldest/constraints.txt" -e ".[checks]"
+	"$(ENVS)/oldest/bin/python" -m $(PYTEST)
+
+test-newest: $(ENVS)/newest/bin/pip
+	"$(ENVS)/newest/bin/python" -m pip install --quiet --upgrade --upgrade-strategy eager -e ".[checks]"
+	"$(ENVS)/newest/bin/python" -m $(PYTEST)
 
 lab: $(VENV)/.installed-lab
 	$(WITH_DATA) $(RUN) jupyterlab $(STUDIES)
@@ -58,6 +76,16 @@ bench: $(BENCH_VENV)/.installed-peers
 $(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpbo needs Python 3.11 or later: try make PYTHON=python3.11')"
 	$(PYTHON) -m venv "$(@:/bin/pip=)"
+
+$(ENVS)/oldest/bin/pip:
+	$(OLDEST_PYTHON) -m venv "$(ENVS)/oldest"
+
+$(ENVS)/newest/bin/pip: | $(filter $(ENVS)/%,$(NEWEST_PYTHON))
+	"$(NEWEST_PYTHON)" -m venv "$(ENVS)/newest"
+
+$(ENVS)/conda-forge/bin/python:
+	@command -v "$(CONDA)" > /dev/null || { echo "Install micromamba, mamba or conda, or name an interpreter: make test-newest NEWEST_PYTHON=python3.15"; exit 1; }
+	"$(CONDA)" create --yes --quiet --prefix "$(abspath $(ENVS))/conda-forge" --override-channels --channel conda-forge python
 
 $(VENV)/.installed: pyproject.toml requirements.txt | $(VENV)/bin/pip
 	$(RUN) pip install --quiet -r requirements.txt

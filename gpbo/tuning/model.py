@@ -6,7 +6,6 @@ Everything here is in warped units, and must run inside `float64_on_cpu`.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -32,8 +31,7 @@ BATCH = 510  # points are predicted in batches of one size, which needs one comp
 WARM_EVERY, COLD_EVERY = 2, 10  # results
 WARM_STEPS, COLD_STEPS, FIRST_STEPS = 12, 30, 100
 
-# XLA's older code generator compiles these small programs a third faster, and they run as fast.
-quick_jit = partial(jax.jit, compiler_options={"xla_cpu_use_fusion_emitters": False})
+quick_jit = jax.jit
 
 
 @contextmanager
