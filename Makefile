@@ -29,8 +29,6 @@ help:
 	@echo "make lint         run ruff and mypy"
 	@echo "make bench        compare with other libraries, in $(BENCH_VENV)"
 
-# On a busy machine, BLAS threads that wait for each other make small factorizations crawl.
-studies: export OPENBLAS_NUM_THREADS ?= 1
 studies: $(VENV)/.installed
 	$(EXECUTE) --output-dir build/studies $(STUDIES)
 	$(RUN) nbconvert --to html $(addprefix build/studies/,$(STUDIES))

@@ -20,22 +20,16 @@ from jax.scipy.stats import norm
 from jax.typing import ArrayLike
 
 from gp_progress import progress_bar
+from gpbo.core.compilation import tracing
 from gpbo.core.linalg import condition, posterior_mean, posterior_variance
-from gpbo.textbook import loop_checks as checks
-from gpbo.textbook.checks import require_positive
-from gpbo.textbook.loop import (
-    Acquisition,
-    Bounds,
-    Kernel,
-    best_evaluation,
-    compile_search,
-    kept_on_error,
-)
+from gpbo.core.runtime import blas_threads
+from gpbo.textbook import checks, loop
+from gpbo.textbook.loop import Acquisition, Bounds, KernelFunction, LoopResult, Objective, Settings
 from kernels import rbf_kernel_matrix
 
 jax.config.update("jax_enable_x64", True)
 
-Value = Array | np.ndarray | float
+Numbers = Array | np.ndarray | float
 
 _MIN_STDEV = 1e-15  # keeps z and its gradient finite where a noise-free surrogate is certain
 
@@ -46,7 +40,7 @@ def gp_prediction(
     gamma: ArrayLike,
     sigma2_noise: ArrayLike,
     *,
-    kernel: Kernel = rbf_kernel_matrix,
+    kernel: KernelFunction = rbf_kernel_matrix,
     mask: ArrayLike | None = None,
 ) -> Callable[[ArrayLike], tuple[Array, Array]]:
     """Condition a zero-mean GP on Xs (d, n) and Ys (n,), and return x -> (mean, variance).
@@ -54,13 +48,16 @@ def gp_prediction(
     x has shape (d,). The variance is a new observation's, so it includes σ².
     Columns where the boolean `mask` (n,) is False are ignored.
     """
-    Xs, Ys = checks.observations(Xs, Ys)
+    Xs, Ys = checks.as_columns(Xs, Ys)
+    kernel = checks.as_kernel_function(kernel)
     checks.require_hyperparameters(gamma, sigma2_noise)
-    posterior = condition(kernel(Xs, Xs, gamma), Ys, sigma2_noise, mask)
-    checks.require_factorized(posterior)
+    sigma2_noise = jnp.asarray(sigma2_noise, float)
+    with blas_threads(len(Ys)):
+        posterior = condition(kernel(Xs, Xs, gamma), Ys, sigma2_noise, mask)
+        checks.require_factorized(posterior.alpha, "sigma2_noise", kernel, Xs, Xs, gamma)
 
     def predict(x: ArrayLike) -> tuple[Array, Array]:
-        x = checks.point("x", x, d=len(Xs))[:, None]
+        x = jnp.asarray(checks.as_point("x", x, d=len(Xs)))[:, None]
         K_cross = kernel(Xs, x, gamma)
         mean = posterior_mean(posterior, K_cross)
         variance = posterior_variance(posterior, K_cross, kernel(x, x, gamma)[0])
@@ -69,13 +66,13 @@ def gp_prediction(
     return predict
 
 
-def pi_acquisition(Ybest: Value, mean: Value, stdev: Value) -> Array:
+def pi_acquisition(Ybest: Numbers, mean: Numbers, stdev: Numbers) -> Array:
     """Minus the probability of improvement: −Φ(z)."""
     z = (Ybest - mean) / jnp.maximum(stdev, _MIN_STDEV)
     return -norm.cdf(z)
 
 
-def ei_acquisition(Ybest: Value, mean: Value, stdev: Value) -> Array:
+def ei_acquisition(Ybest: Numbers, mean: Numbers, stdev: Numbers) -> Array:
     """Minus the expected improvement: −stdev · (φ(z) + zΦ(z))."""
     stdev = jnp.maximum(stdev, _MIN_STDEV)
     z = (Ybest - mean) / stdev
@@ -102,24 +99,26 @@ def gradient_descent(
 ) -> tuple[Array, Array]:
     """Take `num_iters` steps of size `alpha` from x0, and return the last (value, x).
 
-    `bounds=(low, high)` projects every step into that box.
+    `bounds=(low, high)` projects every step into that box, which must hold x0.
     """
-    checks.require_count("num_iters", num_iters, at_least=0)
-    low, high = (-jnp.inf, jnp.inf) if bounds is None else bounds
-    checks.require_ordered(low, high)
+    checks.require_counts(0, num_iters=num_iters)
+    x0, step_size = jnp.asarray(x0, float), jnp.asarray(alpha, float)
+    low, high = checks.as_box(bounds, x0.shape)
+    x0 = jnp.asarray(checks.inside("x0", x0, low, high))
     gradient = jax.grad(lambda x: jnp.squeeze(objective(x)))
 
     def step(_: int, x: Array) -> Array:
-        return jnp.clip(x - alpha * gradient(x), low, high)
+        return jnp.clip(x - step_size * gradient(x), low, high)
 
-    x = lax.fori_loop(0, num_iters, step, jnp.clip(jnp.asarray(x0, float), low, high))
+    with tracing("objective"):
+        x = lax.fori_loop(0, num_iters, step, x0)
     value = objective(x)
-    checks.require_finite_descent(value, alpha)
+    checks.require_descent(value, alpha, gradient, x0)
     return value, x
 
 
 def bayes_opt(
-    objective: Callable[[np.ndarray], ArrayLike],
+    objective: Objective,
     d: int,
     gamma: float,
     sigma2_noise: float,
@@ -132,14 +131,15 @@ def bayes_opt(
     num_iters: int,
     *,
     bounds: Bounds | None = None,
-    kernel: Kernel = rbf_kernel_matrix,
+    kernel: KernelFunction = rbf_kernel_matrix,
     progress: bool = True,
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+) -> LoopResult:
     """Minimize `objective` over d dimensions in `num_iters` evaluations.
 
     The first `n_warmup` are at `random_x()`. Each later one is at the lowest acquisition that
     `gd_nruns` descents find, each from `random_x()` in `gd_niters` steps of size `gd_alpha`.
-    `bounds=(low, high)`, scalars or vectors, keeps every point in that box.
+    `bounds=(low, high)`, scalars or vectors, keeps every point in that box, which must hold
+    the points of `random_x`.
 
     The objective is any Python callable. A non-finite value stays in Ys, is modelled as the
     worst value seen, and is never the best. `acquisition` and `kernel` are JAX functions, taken
@@ -148,33 +148,38 @@ def bayes_opt(
 
     Returns (y_best, x_best, Ys, Xs), with Ys of shape (num_iters,) and Xs (d, num_iters).
     """
-    checks.require_budget(d, gd_nruns, gd_niters, n_warmup, num_iters)
+    checks.require_counts(1, d=d, gd_nruns=gd_nruns, num_iters=num_iters)
+    checks.require_counts(0, gd_niters=gd_niters, n_warmup=n_warmup)
+    if n_warmup > num_iters:
+        raise ValueError(f"num_iters={num_iters} includes the warm-up, but n_warmup={n_warmup}.")
     checks.require_hyperparameters(gamma, sigma2_noise)
-    require_positive("gd_alpha", gd_alpha)
-    low, high = checks.box(bounds, d)
-    settings = (float(gamma), float(sigma2_noise), float(gd_alpha), int(gd_niters), (low, high))
-    search = compile_search(_search, acquisition, kernel, settings, d, gd_nruns, num_iters)
+    checks.require_positive("gd_alpha", gd_alpha)
+    box = checks.as_box(bounds, (d,))
+    settings = Settings(float(gamma), float(sigma2_noise), float(gd_alpha), int(gd_niters), box)
+    search = loop.compile_search(_search, acquisition, kernel, settings, d, gd_nruns, num_iters)
 
-    def random_points(n: int) -> np.ndarray:
-        return np.clip([checks.random_point(random_x(), d) for _ in range(n)], low, high)
+    def random_point() -> np.ndarray:
+        name = "The result of random_x()"
+        return checks.inside(name, checks.as_point(name, random_x(), d), *box)
 
     Xs, Ys = np.empty((d, num_iters)), np.empty(num_iters)
     for i in progress_bar(range(num_iters), description="bayes_opt", enabled=progress):
-        with kept_on_error(Xs[:, :i], Ys[:i]):
+        with loop.kept_on_error(Xs[:, :i], Ys[:i]):
             if i < n_warmup or not np.isfinite(Ys[:i]).any():
-                Xs[:, i] = random_points(1)[0]
+                Xs[:, i] = random_point()
             else:
-                Xs[:, i] = search(Xs[:, :i], Ys[:i], random_points(gd_nruns))
+                starts = np.array([random_point() for _ in range(gd_nruns)])
+                Xs[:, i] = search(Xs[:, :i], Ys[:i], starts)
             Ys[i] = checks.objective_value(objective(Xs[:, i].copy()))
 
-    y_best, x_best = best_evaluation(Xs, Ys)
+    y_best, x_best = loop.best_evaluation(Xs, Ys)
     return y_best, x_best, Ys, Xs
 
 
 def _search(
     acquisition: Acquisition,
-    kernel: Kernel,
-    settings: tuple[float, float, float, int, Bounds],
+    kernel: KernelFunction,
+    settings: Settings,
     Xs: Array,
     Ys: Array,
     mask: Array,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-Run = tuple[float, np.ndarray, np.ndarray, np.ndarray]
+from gpbo.textbook.loop import LoopResult
 
 REGRET_FLOOR = 1e-8  # a log axis has no room for zero
 
@@ -32,7 +32,7 @@ def plot_best_so_far(
 def plot_steps(
     grid: np.ndarray,
     truth: np.ndarray,
-    run: Run,
+    run: LoopResult,
     surrogate: Callable[[int], tuple[np.ndarray, np.ndarray]],
     acquisition: Callable[..., np.ndarray],
     steps: Sequence[int],
@@ -65,7 +65,7 @@ def plot_steps(
     return figure
 
 
-def plot_sweep(sweep: Mapping[float, Sequence[Run]], name: str, minimum: float) -> Figure:
+def plot_sweep(sweep: Mapping[float, Sequence[LoopResult]], name: str, minimum: float) -> Figure:
     """For each value of a setting: every run's final regret, and every point that was tried."""
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.8), layout="constrained")
     rng = np.random.default_rng(0)

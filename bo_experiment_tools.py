@@ -7,15 +7,11 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from gpbo.textbook.loop import best_evaluation, compiled_searches
-from gpbo.textbook.loop_checks import objective_value
-
-Objective = Callable[[np.ndarray], ArrayLike]
+from gpbo.textbook.checks import objective_value
+from gpbo.textbook.loop import LoopResult, Objective, best_evaluation, compiled_searches
 
 
-def random_search(
-    objective: Objective, d: int, num_iters: int, seed: int
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+def random_search(objective: Objective, d: int, num_iters: int, seed: int) -> LoopResult:
     """Evaluate uniform points of the unit box; return what `bayes_opt` returns."""
     Xs = np.random.default_rng(seed).random((num_iters, d)).T
     Ys = np.array([objective_value(objective(x)) for x in Xs.T])

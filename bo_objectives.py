@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from gpbo.textbook.checks import require_finite
-from gpbo.textbook.loop_checks import require_count
+from gpbo.textbook.checks import require_counts, require_finite
 from gpbo.textbook.mnist import MNIST
 from gpbo.textbook.mnist import (
     load_MNIST_dataset_with_validation_split as load_MNIST_dataset_with_validation_split,
@@ -21,7 +20,7 @@ CHANCE_ERROR = 0.9  # of guessing among ten digits
 
 def test_objective(x: ArrayLike) -> Array:
     """cos(8x) − 0.3 + (x − 0.5)², for a scalar or a point of shape (1,)."""
-    x = jnp.squeeze(jnp.asarray(x))
+    x = jnp.squeeze(jnp.asarray(x, float))
     return jnp.cos(8 * x) - 0.3 + (x - 0.5) ** 2
 
 
@@ -138,5 +137,5 @@ def _check_training(X: Array, Y: Array, B: int, num_epochs: int) -> None:
             f"Examples are columns: Xs must be (d, n) and Ys (c, n), but they are {X.shape[::-1]} "
             f"and {Y.shape[::-1]}. Is one transposed?"
         )
-    require_count("B", B, at_least=1)
-    require_count("num_epochs", num_epochs, at_least=0)
+    require_counts(1, B=B)
+    require_counts(0, num_epochs=num_epochs)

@@ -17,16 +17,8 @@ from jax.typing import ArrayLike
 
 from gp_progress import progress_bar
 from gpbo.core import linalg
-from gpbo.textbook.checks import (
-    as_hyperparams,
-    as_points,
-    as_vector,
-    require_ascent,
-    require_covariance_shape,
-    require_factorized,
-    require_finite,
-    require_positive,
-)
+from gpbo.core.runtime import blas_threads, float64
+from gpbo.textbook import checks
 
 jax.config.update("jax_enable_x64", True)
 
@@ -42,7 +34,7 @@ def param_transform(unconstrained: ArrayLike) -> Array:
 
 def inverse_param_transform(hyperparams: ArrayLike) -> Array:
     """Map positive hyperparameters to the vector that the optimizer moves."""
-    require_positive("hyperparams", hyperparams)
+    checks.require_positive("hyperparams", hyperparams)
     return jnp.log(jnp.asarray(hyperparams, float))
 
 
@@ -50,30 +42,33 @@ def log_marginal_likelihood(
     cov_func: CovFunc, X: ArrayLike, Y: ArrayLike
 ) -> Callable[[ArrayLike], Array]:
     """Return unconstrained -> log N(Y; 0, K + noise·I), which JAX can differentiate."""
-    X = as_points("X", X)
-    Y = as_vector("Y", Y, rows_of=X)
+    cov_func = checks.as_cov_func(cov_func)
+    X = checks.as_rows("X", X)
+    Y = checks.as_vector("Y", Y, rows_of=X)
 
     @jax.jit
+    @float64()
     def log_density(unconstrained: Array, X: Array, Y: Array) -> Array:
         hyperparams = param_transform(unconstrained)
-        K = require_covariance_shape(cov_func(X, X, hyperparams), len(X))
+        K = cov_func(X, X, hyperparams)
         return linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
 
-    return lambda unconstrained: log_density(as_hyperparams(unconstrained), X, Y)
+    return lambda unconstrained: log_density(checks.as_hyperparams(unconstrained), X, Y)
 
 
 def gp_posterior(
     cov_func: CovFunc, X: ArrayLike, Y: ArrayLike, hyperparams: ArrayLike
 ) -> Callable[[ArrayLike], tuple[Array, Array]]:
     """Factorize once, and return X_star -> (mean, variance) of the latent function."""
-    X = as_points("X", X)
-    Y = as_vector("Y", Y, rows_of=X)
-    hyperparams = as_hyperparams(hyperparams)
-    require_positive("hyperparams", hyperparams)
+    cov_func = checks.as_cov_func(cov_func)
+    X = checks.as_rows("X", X)
+    Y = checks.as_vector("Y", Y, rows_of=X)
+    hyperparams = checks.as_hyperparams(hyperparams)
+    checks.require_positive("hyperparams", hyperparams)
 
-    K = require_covariance_shape(cov_func(X, X, hyperparams), len(X))
-    posterior = linalg.condition(K, Y, noise=hyperparams[0])
-    require_factorized(posterior.alpha)
+    with blas_threads(len(X)):
+        posterior = linalg.condition(cov_func(X, X, hyperparams), Y, noise=hyperparams[0])
+        checks.require_factorized(posterior.alpha, "noise variance", cov_func, X, X, hyperparams)
 
     def prior_variance(x: Array) -> Array:
         return cov_func(x[None], x[None], hyperparams)[0, 0]
@@ -85,9 +80,11 @@ def gp_posterior(
         return mean, linalg.posterior_variance(posterior, K_cross, prior)
 
     def predict(X_star: ArrayLike) -> tuple[Array, Array]:
-        X_star = as_points("X_star", X_star, columns_of=X)
+        X_star = checks.as_rows("X_star", X_star, columns_of=X)
         starts = range(0, len(X_star), _PREDICTION_CHUNK)
-        chunks = [predict_chunk(X_star[start : start + _PREDICTION_CHUNK]) for start in starts]
+        with blas_threads(min(len(X), len(X_star))):
+            chunks = [predict_chunk(X_star[start : start + _PREDICTION_CHUNK]) for start in starts]
+            jax.block_until_ready(chunks)
         means, variances = zip(*chunks, strict=True)
         return jnp.concatenate(means), jnp.concatenate(variances)
 
@@ -98,10 +95,11 @@ def neg_log_predictive_density(
     Y_test: ArrayLike, mean: ArrayLike, var: ArrayLike, noise_variance: ArrayLike
 ) -> Array:
     """The mean over test points of −log N(y; mean, var + noise_variance)."""
-    Y_test = as_vector("Y_test", Y_test)
-    mean = as_vector("mean", mean, rows_of=Y_test)
-    variance = as_vector("var", var, rows_of=Y_test) + jnp.squeeze(jnp.asarray(noise_variance))
-    require_positive("var + noise_variance", variance)
+    Y_test = checks.as_vector("Y_test", Y_test)
+    mean = checks.as_vector("mean", mean, rows_of=Y_test)
+    noise = jnp.squeeze(jnp.asarray(noise_variance, float))
+    variance = checks.as_vector("var", var, rows_of=Y_test) + noise
+    checks.require_positive("var + noise_variance", variance)
     return jnp.mean(0.5 * jnp.log(2 * jnp.pi * variance) + 0.5 * (Y_test - mean) ** 2 / variance)
 
 
@@ -119,19 +117,19 @@ def empirical_bayes(
 
     Returns the final unconstrained vector and its log marginal likelihood.
     """
-    require_finite("unconstrained_init", unconstrained_init)
-    require_positive("step_size", step_size)
-    if T < 0:
-        raise ValueError(f"T is a number of steps and cannot be negative; got {T}.")
+    checks.require_finite("unconstrained_init", unconstrained_init)
+    checks.require_positive("step_size", step_size)
+    checks.require_counts(0, T=T)
     value_and_gradient = jax.jit(jax.value_and_grad(log_marginal_likelihood(cov_func, X, Y)))
+    X, unconstrained = checks.as_rows("X", X), checks.as_hyperparams(unconstrained_init)
 
-    unconstrained = as_hyperparams(unconstrained_init)
-    start, gradient = value_and_gradient(unconstrained)
-    require_factorized(start)
-    value = start
-    for _ in progress_bar(range(T), description="empirical Bayes", enabled=progress):
-        unconstrained = unconstrained + step_size * gradient
-        value, gradient = value_and_gradient(unconstrained)
-
-    require_ascent(start, value, step_size)
+    with blas_threads(len(X)):
+        start, gradient = value_and_gradient(unconstrained)
+        checks.require_factorized(start, "noise variance", cov_func, X, X, jnp.exp(unconstrained))
+        checks.require_slope("cov_func", gradient)
+        value = start
+        for _ in progress_bar(range(T), description="empirical Bayes", enabled=progress):
+            unconstrained = unconstrained + jnp.asarray(step_size, float) * gradient
+            value, gradient = value_and_gradient(unconstrained)
+        checks.require_ascent(start, value, step_size)
     return unconstrained, value

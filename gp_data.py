@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gpbo.textbook.air_quality_reader import read_columns
-from gpbo.textbook.air_quality_source import find_air_quality
+from gpbo.textbook.air_quality import find_air_quality, read_columns
 
 TARGET = "C6H6"
 DEFAULT_INPUTS = ("hour", "CO", "NMHC", "NOx", "T", "RH", "AH")

@@ -9,10 +9,14 @@ from matplotlib.figure import Figure
 def check(claim: str, holds: object, *, simulated: bool = False) -> None:
     """Print whether a claim of the text holds, without stopping a reader who changed something.
 
-    With `GPBO_STRICT=1`, as in CI, a claim that fails on the real data is an error.
+    With `GPBO_STRICT=1`, as in CI, a claim that fails is an error. Pass `simulated` with a claim
+    about a real data set: a run on its simulated stand-in cannot test it.
     """
+    if simulated:
+        print(f"– not applicable to simulated data: {claim}")
+        return
     print(f"✓ {claim}" if holds else f"✗ DOES NOT HOLD: {claim}")
-    if not holds and not simulated and os.environ.get("GPBO_STRICT") == "1":
+    if not holds and os.environ.get("GPBO_STRICT") == "1":
         raise AssertionError(f"This no longer holds: {claim}")
 
 

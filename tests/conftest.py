@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import ThreadpoolController
 
 # Set in the environment, so that the processes which tests start inherit them.
 os.environ["GPBO_OFFLINE"] = "1"
@@ -21,3 +22,13 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set GPBO_DATA to the folder of real data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def blas_thread_count():
+    """Allows BLAS two threads, and is a function that tells how many it has just now."""
+    blas = ThreadpoolController().select(user_api="blas")
+    if not blas.lib_controllers:
+        pytest.skip("this BLAS has no thread count to set")
+    with blas.limit(limits=2):
+        yield lambda: max(library["num_threads"] for library in blas.info())

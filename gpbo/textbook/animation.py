@@ -1,7 +1,6 @@
 """A video of how the textbook loop's surrogate learns a one-dimensional objective."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -15,16 +14,16 @@ from matplotlib.figure import Figure
 
 from gp_progress import progress_bar
 from gpbo.core.linalg import condition, posterior_mean, posterior_variance
-from gpbo.textbook import loop_checks as checks
-from gpbo.textbook.checks import require_finite
-from gpbo.textbook.loop import Kernel, failures_as_worst
+from gpbo.core.runtime import blas_threads, float64
+from gpbo.textbook import checks
+from gpbo.textbook.loop import KernelFunction, Objective, failures_as_worst
 from kernels import rbf_kernel_matrix
 
 FRAMES_PER_SECOND = 2
 
 
 def animate_predictions(
-    objective: Callable[[np.ndarray], ArrayLike],
+    objective: Objective,
     gamma: float,
     sigma2_noise: float,
     Ys: ArrayLike,
@@ -32,7 +31,7 @@ def animate_predictions(
     xs_eval: ArrayLike,
     filename: str | os.PathLike[str],
     *,
-    kernel: Kernel = rbf_kernel_matrix,
+    kernel: KernelFunction = rbf_kernel_matrix,
 ) -> None:
     """Write an .mp4 or .gif with a frame for each evaluation of a one-dimensional run.
 
@@ -43,6 +42,7 @@ def animate_predictions(
     file = Path(filename).expanduser().absolute()
     writer = _writer_for(file)
     checks.require_hyperparameters(gamma, sigma2_noise)
+    kernel = checks.as_kernel_function(kernel)
     Xs, Ys, grid = _checked_arrays(Xs, Ys, xs_eval)
     means, stdevs = _predictions(kernel, gamma, sigma2_noise, Xs, Ys, grid)
     lows, highs = means - 2 * stdevs, means + 2 * stdevs
@@ -83,19 +83,18 @@ def _checked_arrays(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     Xs, Ys = np.atleast_2d(np.asarray(Xs, float)), np.asarray(Ys, float)
     grid = np.squeeze(np.asarray(xs_eval, float))
-    checks.require_columns(Xs.shape, Ys.shape)
+    checks.as_columns(Xs, np.zeros_like(Ys))  # failed evaluations are welcome here
     if len(Xs) != 1 or not Ys.size or grid.ndim != 1 or not grid.size:
         raise ValueError(
             "The animation is one-dimensional: Xs must have shape (1, n) and xs_eval (m,), "
             f"neither empty, but they have {Xs.shape} and {grid.shape}."
         )
-    require_finite("Xs", Xs)
-    require_finite("xs_eval", grid)
+    checks.require_finite("xs_eval", grid)
     return Xs, Ys.ravel(), np.sort(grid)
 
 
 def _predictions(
-    kernel: Kernel,
+    kernel: KernelFunction,
     gamma: float,
     sigma2_noise: float,
     Xs: np.ndarray,
@@ -107,14 +106,14 @@ def _predictions(
     This is `bayesopt.gp_prediction`'s model, whose import would turn on 64-bit mode for good.
     """
     means, variances = np.empty((2, len(Ys), len(grid)))
-    with jax.enable_x64(True):
+    with float64(), blas_threads(len(Ys)):
         points, grid_points = jnp.asarray(Xs), jnp.asarray(grid[None, :])
         K, K_cross = kernel(points, points, gamma), kernel(points, grid_points, gamma)
         prior = jax.vmap(lambda x: kernel(x, x, gamma)[0, 0])(grid[:, None, None])
         for i in range(len(Ys)):
             modelled = np.pad(failures_as_worst(Ys[: i + 1]), (0, len(Ys) - i - 1))
             posterior = condition(K, modelled, sigma2_noise, mask=np.arange(len(Ys)) <= i)
-            checks.require_factorized(posterior)
+            checks.require_factorized(posterior.alpha, "sigma2_noise", lambda: K)
             means[i] = posterior_mean(posterior, K_cross)
             variances[i] = posterior_variance(posterior, K_cross, prior)
     return means, np.sqrt(variances + sigma2_noise)

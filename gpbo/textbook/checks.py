@@ -1,10 +1,29 @@
-"""Checks on the arrays that users pass to the textbook functions."""
+"""Checks on what users pass to the textbook functions: values when concrete, and shapes always."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from numbers import Integral
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
+
+from gpbo.core.compilation import tracing
+from kernels import Kernel
+
+SAFE_DISTANCE = "If it takes jnp.sqrt of a squared distance, use kernels.distance instead."
+_FORM_OF_BOUNDS = (
+    "bounds must be (low, high), two scalars or two vectors such as ([0, 0], [1, 5]), and not "
+    "SciPy's pair for each dimension."
+)
+
+
+# Numbers
 
 
 def is_concrete(array: object) -> bool:
@@ -12,24 +31,35 @@ def is_concrete(array: object) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(array))
 
 
+def count_non_finite(array: ArrayLike) -> int:
+    """How many values are known to be NaN or infinite. It waits until JAX has computed them."""
+    return int(np.sum(~np.isfinite(np.asarray(array, float)))) if is_concrete(array) else 0
+
+
 def require_finite(name: str, array: ArrayLike) -> None:
-    """Raise a ValueError that counts the NaN and infinite values, if there are any."""
-    if is_concrete(array):
-        count = np.count_nonzero(~np.isfinite(np.asarray(array, float)))
-        if count:
-            raise ValueError(
-                f"{name} holds {count} NaN or infinite value(s). Drop or fill them first."
-            )
+    """Require numbers only, and count what is not."""
+    if count := count_non_finite(array):
+        raise ValueError(f"{name} holds {count} NaN or infinite value(s). Drop or fill them first.")
 
 
 def require_positive(name: str, array: ArrayLike) -> None:
-    """Raise a ValueError unless every value is finite and above zero."""
+    """Require that every value is finite and above zero."""
     require_finite(name, array)
     if is_concrete(array) and np.any(np.asarray(array) <= 0):
         raise ValueError(f"{name} must be positive; got {np.min(array):g}.")
 
 
-def as_points(name: str, points: ArrayLike, columns_of: Array | None = None) -> Array:
+def require_counts(at_least: int, **counts: Any) -> None:
+    """Require whole numbers."""
+    for name, n in counts.items():
+        if is_concrete(n) and (not isinstance(np.asarray(n)[()], Integral) or n < at_least):
+            raise ValueError(f"{name} must be an integer of at least {at_least}, but got {n!r}.")
+
+
+# Points as rows, for gp
+
+
+def as_rows(name: str, points: ArrayLike, columns_of: Array | None = None) -> Array:
     """A finite matrix with a row for each point, as wide as `columns_of`."""
     matrix = jnp.asarray(points, float)
     if matrix.ndim != 2 or matrix.size == 0:
@@ -72,20 +102,174 @@ def as_hyperparams(values: ArrayLike) -> Array:
     return vector
 
 
-def require_covariance_shape(K: Array, n: int) -> Array:
-    """K itself, provided that it has a row and a column for each of n points."""
-    if K.shape != (n, n):
-        raise ValueError(f"cov_func returned shape {K.shape} for {n} points, not ({n}, {n}).")
-    return K
+# Points as columns, for bayesopt
 
 
-def require_factorized(result: Array) -> None:
-    """Explain the NaN that a failed Cholesky factorization leaves in its results."""
-    if is_concrete(result) and not np.isfinite(result).all():
+def as_columns(Xs: ArrayLike, Ys: ArrayLike) -> tuple[Array, Array]:
+    """Finite Xs (d, n), and Ys (n,) with a value for each column."""
+    Xs, Ys = jnp.asarray(Xs, float), jnp.asarray(Ys, float)
+    n = Xs.shape[1] if Xs.ndim == 2 else None
+    if Ys.shape not in [(n,), (n, 1), (1, n)]:
+        hint = " Is Xs transposed?" if n and Xs.shape[:1] == Ys.shape[:1] else ""
         raise ValueError(
-            "The covariance matrix is not positive definite at these hyperparameters. "
-            "Raise the noise variance, or check that cov_func is a valid covariance function."
+            f"Points are columns: Xs must have shape (d, n) and Ys (n,), but they have {Xs.shape} "
+            f"and {Ys.shape}.{hint}"
         )
+    require_finite("Xs", Xs)
+    require_finite("Ys", Ys)
+    return Xs, Ys.ravel()
+
+
+def as_point(name: str, x: ArrayLike, d: int) -> Array | np.ndarray:
+    """One finite point of shape (d,): NumPy's if it is concrete, which is quicker to make."""
+    x = np.asarray(x, float) if is_concrete(x) else jnp.asarray(x, float)
+    if x.size != d or x.shape not in [(), (d,), (d, 1)]:
+        raise ValueError(f"{name} must be one point of shape ({d},), but has shape {x.shape}.")
+    require_finite(name, x)
+    return x.ravel()
+
+
+def require_hyperparameters(gamma: Any, sigma2_noise: Any) -> None:
+    """Require γ > 0 and σ² ≥ 0."""
+    require_positive("gamma", gamma)
+    if is_concrete(sigma2_noise) and not 0 <= sigma2_noise < np.inf:
+        raise ValueError(f"sigma2_noise must be finite and not negative, but got {sigma2_noise}.")
+
+
+def as_box(bounds: Any, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """(low, high), each of a point's shape; infinite without bounds."""
+    sides = (-np.inf, np.inf) if bounds is None else bounds
+    xp = np if is_concrete(sides) else jnp
+    problem = f"{_FORM_OF_BOUNDS} Got {bounds!r} for points of shape {shape}."
+    # In two dimensions SciPy's pairs can also be read as a box, so only their types tell.
+    if isinstance(sides, list) and all(isinstance(side, tuple) for side in sides):
+        raise ValueError(problem)
+    try:
+        low, high = (xp.broadcast_to(xp.asarray(side, float), shape) for side in sides)
+    except (TypeError, ValueError) as error:
+        raise ValueError(problem) from error
+    if xp is np and not np.all(low <= high):
+        raise ValueError(f"{problem} They need low <= high, with np.inf for an open side.")
+    return low, high
+
+
+def inside(name: str, x: Any, low: Any, high: Any) -> Any:
+    """The point, which only rounding may have put outside the box."""
+    if not is_concrete((x, low, high)):
+        return jnp.clip(x, low, high)
+    clipped = np.clip(np.asarray(x), low, high)
+    if np.any(np.abs(clipped - x) > np.finfo(np.float32).eps * np.abs(clipped)):
+        raise ValueError(
+            f"{name} is {x}, outside the box from low={low} to high={high}. {_FORM_OF_BOUNDS} "
+            "If that box is the one you meant, start inside it, with np.clip if need be."
+        )
+    return clipped
+
+
+# The user's functions
+
+
+def as_cov_func(cov_func: Callable[..., Array]) -> Callable[[Array, Array, Array], Array]:
+    """The function, with its failures explained."""
+    traceable = _traceable("cov_func", cov_func, ("X1", "X2", "hyperparams"), "Matern()")
+
+    def checked(X1: Array, X2: Array, hyperparams: Array) -> Array:
+        K, shape = traceable(X1, X2, hyperparams), (len(X1), len(X2))
+        if jnp.shape(K) != shape:
+            raise ValueError(
+                f"Points are rows: cov_func must return {shape} for X1 {X1.shape} and X2 "
+                f"{X2.shape}, but gave {jnp.shape(K)}."
+            )
+        return K
+
+    return checked
+
+
+def as_kernel_function(kernel: Callable[..., Array]) -> Partial:
+    """The function, with its failures explained."""
+    if issubclass(kernel if isinstance(kernel, type) else type(kernel), Kernel):
+        raise TypeError(
+            "kernel must be a function of (Xs, Zs, gamma), such as rbf_kernel_matrix: kernel "
+            "objects are for GPRegressor and for the cov_func of gp."
+        )
+
+    def checked(traceable: Partial, Xs: Array, Zs: Array, gamma: Array) -> Array:
+        K = traceable(Xs, Zs, gamma)
+        if jnp.shape(K) != (Xs.shape[1], Zs.shape[1]):
+            raise ValueError(
+                "Points are columns: kernel must return (m, n) for Xs (d, m) and Zs (d, n), but "
+                f"gave {jnp.shape(K)} for {Xs.shape} and {Zs.shape}."
+            )
+        return K
+
+    parameters = ("Xs", "Zs", "gamma")
+    return Partial(checked, _traceable("kernel", kernel, parameters, "rbf_kernel_matrix"))
+
+
+def as_acquisition(acquisition: Callable[..., Array]) -> Partial:
+    """The function, with its failures explained."""
+
+    def checked(traceable: Partial, Ybest: Array, mean: Array, stdev: Array) -> Array:
+        value = traceable(Ybest, mean, stdev)
+        if shape := jnp.shape(value):
+            raise ValueError(f"acquisition must return a scalar, but gave shape {shape}.")
+        return value
+
+    parameters, example = ("Ybest", "mean", "stdev"), "ei_acquisition or lcb_acquisition(2.0)"
+    return Partial(checked, _traceable("acquisition", acquisition, parameters, example))
+
+
+def _traceable(name: str, function: Any, parameters: tuple[str, ...], example: str) -> Partial:
+    """A pytree whose leaves are the arguments that a `Partial` has bound, such as κ."""
+    try:
+        with suppress(ValueError):  # a compiled function may have no signature
+            inspect.signature(function, follow_wrapped=False).bind(*parameters)
+    except TypeError:
+        raise TypeError(
+            f"{name} must be a function of ({', '.join(parameters)}), such as {example}, but "
+            f"{getattr(function, '__name__', repr(function))} cannot be called with those."
+        ) from None
+
+    def call(function: Partial, *arguments: Array) -> Array:
+        with tracing(name):
+            try:
+                return function(*arguments)
+            except ValueError as error:
+                # NumPy hides JAX's complaint when a traced value is stored in one of its arrays.
+                if isinstance(error.__cause__, jax.errors.ConcretizationTypeError):
+                    raise error.__cause__ from None
+                raise
+
+    return Partial(call, function if isinstance(function, Partial) else Partial(function))
+
+
+def objective_value(value: Any) -> float:
+    """What the objective gave, as a float."""
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise TypeError(f"The objective must return one real number, but returned {value!r}.")
+    return np.nan if np.ma.is_masked(value) else float(array.item())
+
+
+# Results
+
+
+def require_factorized(result: Array, noise: str, function: Callable, *arguments: Any) -> None:
+    """Explain the NaN in a result that stands on the Cholesky factor of `function(*arguments)`."""
+    if not count_non_finite(result):
+        return
+    if count_non_finite(function(*arguments)):
+        raise ValueError(f"The covariance function returns NaN or infinity here. {SAFE_DISTANCE}")
+    raise ValueError(
+        "The covariance matrix plus noise is not positive definite. Points that (nearly) repeat "
+        f"need a larger {noise}; a kernel of your own must be positive semi-definite."
+    )
+
+
+def require_slope(name: str, gradient: Array) -> None:
+    """Require a gradient to start along, since without one no step size can help."""
+    if count_non_finite(gradient):
+        raise ValueError(f"The gradient of {name} is NaN or infinite at the start. {SAFE_DISTANCE}")
 
 
 def require_ascent(start: Array, end: Array, step_size: float) -> None:
@@ -94,4 +278,14 @@ def require_ascent(start: Array, end: Array, step_size: float) -> None:
         raise ValueError(
             f"step_size={step_size:g} is too large: the log marginal likelihood went from "
             f"{start:.6g} to {end:.6g}. Try step_size={step_size / 10:g}."
+        )
+
+
+def require_descent(end: Array, alpha: Any, gradient: Callable[[Array], Array], x0: Array) -> None:
+    """Explain a descent that ended at no number."""
+    if count_non_finite(end):
+        require_slope("the objective", gradient(x0))
+        raise ValueError(
+            f"The descent ended at {end}. Lower alpha={alpha}, pass bounds, or look for a NaN "
+            "in the objective or its gradient."
         )

@@ -1,81 +1,98 @@
 """What `bayes_opt` needs beyond the textbook: compilation, padding, and failed evaluations."""
 
 import contextlib
-import hashlib
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from gpbo.core.compilation import fingerprint
 from gpbo.core.linalg import padded_size
+from gpbo.core.runtime import blas_threads
+from gpbo.textbook import checks
 
+Objective = Callable[[np.ndarray], ArrayLike]
 Acquisition = Callable[[Any, Any, Any], Array]  # (Ybest, mean, stdev) -> lower is better
-Kernel = Callable[[Any, Any, Any], Array]  # (Xs (d, m), Zs (d, n), gamma) -> (m, n)
+KernelFunction = Callable[[Any, Any, Any], Array]  # (Xs (d, m), Zs (d, n), gamma) -> (m, n)
 Bounds = tuple[ArrayLike, ArrayLike]
+LoopResult = tuple[float, np.ndarray, np.ndarray, np.ndarray]  # (y_best, x_best, Ys, Xs)
 
+_FAR = 20  # the factor by which values may differ in size from the prior's standard deviation
 _MAX_COMPILED = 32
 compiled_searches: dict[Hashable, jax.stages.Compiled] = {}  # least recently used first
+
+
+class Settings(NamedTuple):
+    """The search's arguments that are data, so that a change to one compiles nothing."""
+
+    gamma: float
+    sigma2_noise: float
+    gd_alpha: float
+    gd_niters: int
+    bounds: Bounds
 
 
 def compile_search(
     search: Callable[..., tuple[Array, Array]],
     acquisition: Acquisition,
-    kernel: Kernel,
-    settings: tuple[Any, ...],
+    kernel: KernelFunction,
+    settings: Settings,
     d: int,
     n_starts: int,
     num_iters: int,
 ) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
     """Compile `search` for a whole run, and return (Xs, Ys, starts) -> the next point.
 
-    `jax.jit` knows a function by its identity, so it would miss a change to a global or a
-    closure that the function reads. We know the acquisition and the kernel by the programs they
-    trace to now. The settings are data, and the observations are padded to one size.
+    The observations are padded to one size, and the code is reused by any later run whose
+    acquisition and kernel trace to the same programs.
     """
     size = padded_size(num_iters, per_doubling=2)
-    # The arguments bound in a Partial, such as κ, are data too.
-    bound, structure = jax.tree.flatten([_as_partial(acquisition), _as_partial(kernel)])
+    functions = checks.as_acquisition(acquisition), checks.as_kernel_function(kernel)
+    bound, structure = jax.tree.flatten(functions)  # the arguments bound in them, such as κ
     Xs, Ys, mask = np.zeros((d, size)), np.zeros(size), np.ones(size, bool)
     examples = (bound, settings, Xs, Ys, mask, np.zeros((n_starts, d)))
 
-    def probe(bound: list[Array], Xs: Array, x: Array, scalars: Array) -> tuple[Array, ...]:
+    def probe(bound: list[Array], Xs: Array, scalars: Array) -> tuple[Array, ...]:
+        """Use both functions at the search's shapes, derivatives included."""
         acquisition, kernel = jax.tree.unflatten(structure, bound)
-        try:
-            return _probe(acquisition, kernel, Xs, x, scalars)
-        except TypeError as error:
-            error.add_note(
-                "acquisition(Ybest, mean, stdev) and kernel(Xs, Zs, gamma) are differentiated: "
-                "write them with jax.numpy and jax.scipy. For LCB, pass lcb_acquisition(kappa)."
-            )
-            raise
+        gamma, *beliefs = jnp.unstack(scalars)
+        value, acquisition_vjp = jax.vjp(acquisition, *beliefs)
+        K_cross, kernel_vjp = jax.vjp(lambda x: kernel(Xs, x, gamma), Xs[:, :1])
+        return value, K_cross, kernel(Xs, Xs, gamma), *acquisition_vjp(value), *kernel_vjp(K_cross)
 
-    def run(bound: list[Array], *arguments: Any) -> tuple[Array, Array]:
-        return search(*jax.tree.unflatten(structure, bound), *arguments)
+    def run(bound: list[Array], settings: Settings, Xs: Array, *rest: Array) -> tuple[Array, ...]:
+        acquisition, kernel = jax.tree.unflatten(structure, bound)
+        prior_variance = kernel(Xs, Xs, settings.gamma).max() + settings.sigma2_noise
+        return *search(acquisition, kernel, settings, Xs, *rest), jnp.sqrt(prior_variance)
 
-    key = (search, n_starts, _fingerprint(probe, bound, Xs, Xs[:, :1], np.zeros(4)))
+    key = (search, n_starts, fingerprint(probe, bound, Xs, np.zeros(4)))
     compiled = compiled_searches.pop(key, None) or jax.jit(run).lower(*examples).compile()
     compiled_searches[key] = compiled
     if len(compiled_searches) > _MAX_COMPILED:
         del compiled_searches[next(iter(compiled_searches))]
+    has_warned = False
 
     def next_point(Xs: np.ndarray, Ys: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        nonlocal has_warned
+        Ys = failures_as_worst(Ys)
         # Pad with a real point, since a user's kernel may be undefined at zero.
         columns = np.minimum(np.arange(size), len(Ys) - 1)
-        padded = Xs[:, columns], failures_as_worst(Ys)[columns], np.arange(size) < len(Ys)
-        value, x = map(np.asarray, compiled(bound, settings, *padded, starts))
+        padded = Xs[:, columns], Ys[columns], np.arange(size) < len(Ys)
+        with blas_threads(size):
+            value, x, prior_stdev = map(np.asarray, compiled(bound, settings, *padded, starts))
+        has_warned = has_warned or _warn_of_scale(Ys, prior_stdev, len(Ys) == num_iters - 1)
         if np.isfinite(value):
             return x
         # An error here would throw away the evaluations already paid for.
         warnings.warn(
             "No descent ended at a finite acquisition, so a random point is evaluated. Raise "
-            "sigma2_noise, lower gd_alpha, or look for a NaN in your own acquisition, kernel or "
-            "their gradients.",
+            "sigma2_noise, lower gd_alpha, or look for a NaN in the value or gradient of your own "
+            f"acquisition or kernel. {checks.SAFE_DISTANCE}",
             RuntimeWarning,
             stacklevel=3,
         )
@@ -113,30 +130,15 @@ def best_evaluation(Xs: np.ndarray, Ys: np.ndarray) -> tuple[float, np.ndarray]:
     return float(Ys[best]), Xs[:, best].copy()
 
 
-def _as_partial(function: Callable[..., Array]) -> Partial:
-    return function if isinstance(function, Partial) else Partial(function)
-
-
-def _probe(
-    acquisition: Acquisition, kernel: Kernel, Xs: Array, x: Array, scalars: Array
-) -> tuple[Array, ...]:
-    """Use both functions at the search's shapes, derivatives included, and check their results."""
-    gamma, Ybest, mean, stdev = jnp.unstack(scalars)
-    value, acquisition_vjp = jax.vjp(acquisition, Ybest, mean, stdev)
-    K_cross, kernel_vjp = jax.vjp(lambda x: kernel(Xs, x, gamma), x)
-    if jnp.shape(value) != ():
-        raise ValueError(f"acquisition must return a scalar, but gave shape {jnp.shape(value)}.")
-    if jnp.shape(K_cross) != (Xs.shape[1], 1):
-        raise ValueError(
-            "Points are columns: kernel must return (m, n) for Xs (d, m) and Zs (d, n), but gave "
-            f"{jnp.shape(K_cross)} for {Xs.shape} and {x.shape}."
+def _warn_of_scale(Ys: np.ndarray, prior_stdev: np.ndarray, is_last_step: bool) -> bool:
+    """Warn of large values at once, and of small ones when no larger one can still turn up."""
+    largest = np.abs(Ys).max()
+    if is_far := largest > _FAR * prior_stdev or (is_last_step and largest < prior_stdev / _FAR):
+        warnings.warn(
+            f"The objective's values, {Ys.min():.4g} to {Ys.max():.4g}, are far from the "
+            f"surrogate's scale of 0 ± {prior_stdev:.2g}, so the search may miss the minimum. "
+            "Shift and rescale the objective, or use bo_study.minimize, which does it for you.",
+            RuntimeWarning,
+            stacklevel=4,
         )
-    return value, K_cross, kernel(Xs, Xs, gamma), *acquisition_vjp(value), *kernel_vjp(K_cross)
-
-
-def _fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
-    """A digest of the program that `function` traces to, with every constant it reads."""
-    program = jax.jit(function, keep_unused=True).lower(*examples).as_text()
-    if "callback" in program:  # Python code that the text does not show: equal to nothing else
-        return object()
-    return hashlib.sha256(program.encode()).digest()
+    return bool(is_far)

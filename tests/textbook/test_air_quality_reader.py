@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from gp_data import load_air_quality
-from gpbo.textbook import air_quality_reader
+from gpbo.textbook import air_quality
 
 PUBLISHED_LAYOUT = """\
 Date;Time;CO(GT);PT08.S1(CO);NMHC(GT);C6H6(GT);NOx(GT);NO2(GT);T;RH;AH;;
@@ -131,7 +131,7 @@ def test_without_a_complete_record_the_empty_column_is_named(tmp_path):
 
 def test_a_file_that_is_far_too_large_is_refused(tmp_path):
     with open(tmp_path / "huge.csv", "wb") as file:
-        file.truncate(air_quality_reader.MAX_BYTES + 1)
+        file.truncate(air_quality.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="over 50 MB"):
         load_air_quality(tmp_path / "huge.csv")
 

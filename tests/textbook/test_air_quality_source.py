@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 
-from gpbo.textbook import air_quality_source
-from gpbo.textbook.air_quality_source import FILE_NAME, find_air_quality
+from gpbo.textbook import air_quality
+from gpbo.textbook.air_quality import FILE_NAME, find_air_quality
 
 CONTENT = b"made-up content"
 
@@ -44,11 +44,9 @@ def server(tmp_path, monkeypatch):
     """Start in an empty folder with an empty cache, online, with the URL pointing here."""
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.status, server.body, server.n_requests = 200, zipped(CONTENT), 0
-        monkeypatch.setattr(
-            air_quality_source, "URL", f"http://127.0.0.1:{server.server_port}/a.zip"
-        )
-        monkeypatch.setattr(air_quality_source, "SHA256", hashlib.sha256(CONTENT).hexdigest())
-        monkeypatch.setattr(air_quality_source.pooch, "os_cache", lambda name: tmp_path / "cache")
+        monkeypatch.setattr(air_quality, "URL", f"http://127.0.0.1:{server.server_port}/a.zip")
+        monkeypatch.setattr(air_quality, "SHA256", hashlib.sha256(CONTENT).hexdigest())
+        monkeypatch.setattr(air_quality.pooch, "os_cache", lambda name: tmp_path / "cache")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("GPBO_OFFLINE")
         monkeypatch.delenv("GPBO_DATA", raising=False)
@@ -114,10 +112,8 @@ def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, status, body, 
 
 
 def test_a_server_that_never_answers_times_out(monkeypatch):
-    monkeypatch.setattr(air_quality_source, "TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(air_quality, "TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        monkeypatch.setattr(
-            air_quality_source, "URL", f"http://127.0.0.1:{silent.getsockname()[1]}/"
-        )
+        monkeypatch.setattr(air_quality, "URL", f"http://127.0.0.1:{silent.getsockname()[1]}/")
         with pytest.raises(FileNotFoundError, match="timed out"):
             find_air_quality()

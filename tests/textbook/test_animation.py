@@ -13,6 +13,7 @@ from PIL import Image
 
 from bayesopt import gp_prediction, rbf_kernel_matrix
 from bo_plots import animate_predictions
+from kernels import Matern
 
 XS = np.array([[0.1, 0.9, 0.4]])
 YS = np.sin(XS[0])
@@ -67,6 +68,11 @@ def test_bad_input_is_refused_and_writes_nothing(tmp_path, Xs, name, cause):
     with pytest.raises((ValueError, FileNotFoundError), match=cause):
         animate_predictions(np.sin, 10, 0.001, YS, Xs, GRID, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_kernel_object_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="kernel objects are for GPRegressor"):
+        animate_predictions(np.sin, 10, 0.001, YS, XS, GRID, tmp_path / "a.gif", kernel=Matern())
 
 
 def test_plots_and_objectives_leave_64_bit_mode_off(tmp_path):

@@ -1,5 +1,7 @@
 """The textbook loop against scikit-learn, SciPy, closed forms and a dense grid."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,7 +21,8 @@ from bayesopt import (
     pi_acquisition,
     rbf_kernel_matrix,
 )
-from gpbo.textbook import loop as bo_loop_support
+from gpbo.textbook import loop
+from kernels import Matern, distance, squared_distance
 
 EXPLORATION = 0.0  # a global that a user's acquisition reads
 
@@ -28,15 +31,19 @@ def curve(x):
     return np.cos(8 * x[0]) - 0.3 + (x[0] - 0.5) ** 2
 
 
-def run(**changes):
+def uniform(low, high, d=1):
     rng = np.random.default_rng(0)
+    return lambda: rng.uniform(low, high, d)
+
+
+def run(**changes):
     arguments = dict(
         objective=curve,
         d=1,
         gamma=10.0,
         sigma2_noise=0.001,
         acquisition=lcb_acquisition(2.0),
-        random_x=lambda: rng.random(changes.get("d", 1)),
+        random_x=uniform(0, 1, changes.get("d", 1)),
         gd_nruns=20,
         gd_alpha=0.01,
         gd_niters=100,
@@ -138,7 +145,8 @@ def test_the_loop_finds_the_minimum():
 
 def test_vector_bounds_hold_exactly_and_the_corner_is_found():
     low, high = np.array([0.1, 0.2]), np.array([0.9, 0.6])
-    _, x_best, _, Xs = run(objective=lambda x: x[0] - x[1], d=2, gamma=1, bounds=(low, high))
+    box = {"bounds": (low, high), "random_x": uniform(low, high, 2)}
+    _, x_best, _, Xs = run(objective=lambda x: x[0] - x[1], d=2, gamma=1, **box)
     assert np.all((low <= Xs.T) & (high >= Xs.T))
     assert list(x_best) == [0.1, 0.6]
     assert run(objective=lambda x: x[0] - x[1], d=2, gamma=1, bounds=None)[1][0] < 0
@@ -211,11 +219,13 @@ def test_a_kernel_that_is_undefined_at_zero_works_and_old_programs_are_dropped(m
     def log_kernel(Xs, Zs, gamma):
         return rbf_kernel_matrix(jnp.log(Xs), jnp.log(Zs), gamma)
 
-    monkeypatch.setattr(bo_loop_support, "compiled_searches", {"old": None})
-    monkeypatch.setattr(bo_loop_support, "_MAX_COMPILED", 1)
-    y_best = run(kernel=log_kernel, gamma=2, bounds=(0.2, 1), num_iters=20)[0]
+    monkeypatch.setattr(loop, "compiled_searches", {"old": None})
+    monkeypatch.setattr(loop, "_MAX_COMPILED", 1)
+    y_best = run(
+        kernel=log_kernel, gamma=2, bounds=(0.2, 1), random_x=uniform(0.2, 1), num_iters=20
+    )[0]
     assert y_best == pytest.approx(-1.289, abs=0.01)
-    assert "old" not in bo_loop_support.compiled_searches
+    assert "old" not in loop.compiled_searches
 
 
 @pytest.mark.parametrize(
@@ -231,7 +241,21 @@ def test_a_kernel_that_is_undefined_at_zero_works_and_old_programs_are_dropped(m
         ({"random_x": lambda: np.zeros(2)}, r"random_x\(\) must be one point"),
         ({"kernel": lambda Xs, Zs, gamma: Zs.T @ Xs}, "Points are columns"),
         ({"acquisition": lambda *a: jnp.stack(a)}, "must return a scalar"),
-        ({"acquisition": lcb_acquisition}, "positional argument"),
+        ({"d": 2, "bounds": [(0, 1), (0, 1)]}, "not SciPy's pair"),
+        ({"d": 2, "bounds": np.array([(0, 1), (0, 1)])}, "outside the box.*not SciPy's pair"),
+        ({"d": 2, "bounds": [(0, 1), (5, 9)], "random_x": lambda: [0.5, 7]}, "not SciPy's pair"),
+        ({"d": 3, "bounds": [[0, 1]] * 3}, "not SciPy's pair"),
+        ({"bounds": (0, None)}, "np.inf for an open side"),
+        ({"bounds": (2, 3)}, r"random_x\(\) is .* outside the box"),
+        ({"acquisition": lcb_acquisition}, r"such as .*lcb_acquisition\(2.0\), but lcb_acq"),
+        ({"acquisition": "ei"}, "such as ei_acquisition"),
+        ({"acquisition": lambda y, m, s: stats.norm.cdf(m)}, "^acquisition calls NumPy"),
+        ({"acquisition": lambda y, m, s: m - math.sqrt(s)}, "^acquisition calls NumPy"),
+        ({"acquisition": lambda y, m, s: m if s > 0 else y}, "^acquisition branches.*jnp.where"),
+        ({"kernel": lambda X, Z, g: np.exp(X.T @ Z)}, "^kernel calls NumPy.*jax.numpy"),
+        ({"kernel": lambda X, Z, g: X.T @ Z * max(g, 1)}, "^kernel branches"),
+        ({"kernel": Matern()}, "kernel objects are for GPRegressor"),
+        ({"kernel": Matern}, "kernel objects are for GPRegressor"),
     ],
 )
 def test_bad_settings_are_refused_before_any_evaluation(changes, cause):
@@ -264,14 +288,88 @@ def test_an_interrupted_run_keeps_its_evaluations():
     assert stop.value.Ys.tolist() == values == curve(stop.value.Xs).tolist()
 
 
-@pytest.mark.parametrize("acquisition", [lcb_acquisition, lambda y, m, s: stats.norm.cdf(m)])
-def test_an_acquisition_that_jax_cannot_trace_names_the_fix(acquisition):
-    with pytest.raises(TypeError, match=r"jax\.numpy.*lcb_acquisition\(kappa\)"):
-        run(acquisition=acquisition)
+def test_bounds_that_exclude_a_later_random_point_lose_no_evaluation():
+    with pytest.raises(ValueError, match="outside the box") as stop:
+        run(bounds=(0, 0.7))
+    assert len(stop.value.Ys) == 3
 
 
-def test_a_descent_refuses_an_empty_box_and_reports_divergence():
-    with pytest.raises(ValueError, match="low <= high"):
-        gradient_descent(jnp.square, 0.5, 0.1, 5, bounds=(1, -1))
-    with pytest.raises(ValueError, match="Lower alpha=10"):
-        gradient_descent(jnp.square, 0.5, 10, 500)
+def test_a_random_point_that_rounding_put_outside_is_moved_in():
+    assert points(bounds=(0, 0.3), random_x=lambda: 0.1 * 3, num_iters=3).tolist() == [[0.3] * 3]
+
+
+@pytest.mark.parametrize(("shift", "factor"), [(1000, 100), (-50, 1), (0, 100), (0, 1e-3)])
+def test_values_far_from_the_surrogates_scale_warn_once(shift, factor):
+    with pytest.warns(RuntimeWarning, match="scale of 0 ± 1,.*rescale") as caught:
+        run(objective=lambda x: shift + factor * curve(x))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_scale_is_that_of_the_users_kernel():
+    def kernel(Xs, Zs, gamma):
+        return 100**2 * rbf_kernel_matrix(Xs, Zs, gamma)
+
+    scaled = {"kernel": kernel, "sigma2_noise": 10, "gd_alpha": 1e-4}
+    assert run(objective=lambda x: 100 * curve(x), **scaled)[0] == pytest.approx(-129, abs=1)
+
+
+def test_a_flat_start_is_no_reason_to_warn():
+    _, _, Ys, _ = run(objective=lambda x: -max(0, 10 * (x[0] - 0.9)))
+    assert not Ys[:3].any() and Ys.min() == pytest.approx(-1)
+
+
+def test_a_kernel_with_no_slope_at_zero_distance_is_told_the_fix():
+    with pytest.warns(RuntimeWarning, match=r"kernels\.distance"):
+        run(kernel=lambda X, Z, g: jnp.exp(-jnp.sqrt(squared_distance(X.T, Z.T))), num_iters=4)
+    assert run(kernel=lambda X, Z, g: jnp.exp(-distance(X.T, Z.T)))[0] < -1
+
+
+def test_prediction_refuses_a_kernel_object():
+    with pytest.raises(TypeError, match="kernel objects are for GPRegressor"):
+        gp_prediction(np.eye(2), [1, 2], 1.0, 0.1, kernel=Matern())
+
+
+def test_the_search_limits_blas_threads_but_the_objective_keeps_them(blas_thread_count):
+    in_search, in_objective = set(), set()
+
+    def kernel(Xs, Zs, gamma):
+        jax.debug.callback(lambda: in_search.add(blas_thread_count()))
+        return rbf_kernel_matrix(Xs, Zs, gamma)
+
+    def objective(x):
+        in_objective.add(blas_thread_count())
+        return curve(x)
+
+    run(objective=objective, kernel=kernel, num_iters=5, gd_niters=1)
+    assert (in_search, in_objective) == ({1}, {2})
+
+
+@pytest.mark.parametrize("acquisition", [pi_acquisition, ei_acquisition, lcb_acquisition(2)])
+def test_the_loop_works_under_strict_dtype_promotion(acquisition):
+    expected = points(acquisition=acquisition, gamma=10, num_iters=5)
+    with jax.numpy_dtype_promotion("strict"):
+        Xs = points(acquisition=acquisition, gamma=10, num_iters=5)
+    np.testing.assert_allclose(Xs, expected)
+
+
+def test_prediction_and_descent_take_integers_under_strict_dtype_promotion():
+    one = np.int64(1)
+    with jax.numpy_dtype_promotion("strict"):
+        assert gp_prediction([[0]], [2], 1, one)([0]) == pytest.approx((1, 1.5))
+        assert gradient_descent(lambda x: x, 3, one, 5, bounds=(one, 4)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("objective", "x0", "alpha", "bounds", "cause"),
+    [
+        (jnp.square, 0.5, 0.1, (1, -1), "low <= high"),
+        (jnp.square, 0.5, 10, None, "Lower alpha=10"),
+        (jnp.sum, [0.5, 0.5], 0.1, [(0, 1), (0, 1)], "not SciPy's pair"),
+        (jnp.sum, [0.5, 0.5], 0.1, ((0, 1), (0, 1)), "x0 is .* outside the box"),
+        (lambda x: jnp.sqrt(x @ x), [0, 0], 1e-12, None, "NaN or infinite at the start"),
+        (np.sin, 0.5, 0.1, None, "^objective calls NumPy"),
+    ],
+)
+def test_a_descent_names_the_cause_of_its_failure(objective, x0, alpha, bounds, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        gradient_descent(objective, x0, alpha, 500, bounds=bounds)

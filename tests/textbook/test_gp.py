@@ -8,7 +8,13 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 import gp
 from gp_data import load_air_quality, standardized_split
-from kernels import Matern, sqexp_cov_function, sqexp_mahalanobis_cov_function
+from kernels import (
+    Matern,
+    distance,
+    sqexp_cov_function,
+    sqexp_mahalanobis_cov_function,
+    squared_distance,
+)
 
 rng = np.random.default_rng(0)
 X, X_NEW = rng.normal(size=(40, 3)), rng.normal(size=(7, 3))
@@ -127,6 +133,68 @@ def with_nan(array):
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_nan_gradient_is_not_blamed_on_the_step_size():
+    def unsafe(X1, X2, h):
+        return h[1] * jnp.exp(-jnp.sqrt(squared_distance(X1, X2, h[2])))
+
+    def safe(X1, X2, h):
+        return h[1] * jnp.exp(-distance(X1, X2, h[2]))
+
+    with pytest.raises(ValueError, match=r"gradient .* NaN .* at the start.*kernels\.distance"):
+        gp.empirical_bayes(unsafe, X, Y, np.zeros(3), 1e-12, 5)
+    start = gp.log_marginal_likelihood(unsafe, X, Y)(np.zeros(3))
+    assert gp.empirical_bayes(safe, X, Y, np.zeros(3), 0.01, 5)[1] > start
+
+
+def filled_in_a_loop(X1, X2, h):
+    K = np.zeros((len(X1), len(X2)))
+    for i, j in np.ndindex(K.shape):
+        K[i, j] = X1[i] @ X2[j]
+    return K
+
+
+@pytest.mark.parametrize(
+    ("cov_func", "cause"),
+    [
+        (lambda a, b, h: np.exp(-squared_distance(a, b)), "^cov_func calls NumPy.*jax.numpy"),
+        (filled_in_a_loop, "^cov_func calls NumPy"),
+        (lambda a, b, h: a @ b.T if a[0, 0] < 9 else 0, "^cov_func branches.*jnp.where"),
+        (lambda a, b, h: jnp.sqrt(squared_distance(a, b) - 1e-16), r"returns NaN.*kernels\.dist"),
+        (lambda a, b, h: a.T @ b, "Points are rows"),
+        (Matern, r"such as Matern\(\)"),
+    ],
+)
+def test_a_faulty_cov_func_is_explained(cov_func, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        gp.empirical_bayes(cov_func, X[:5], Y[:5], np.zeros(3), 0.01, 1)
+    with pytest.raises((TypeError, ValueError), match=cause):
+        gp.gp_posterior(cov_func, X[:5], Y[:5], SINGLE)(X_NEW)
+
+
+def test_small_jobs_run_on_one_blas_thread_and_give_the_others_back(blas_thread_count):
+    counts = set()
+
+    def cov_func(X1, X2, h):
+        jax.debug.callback(lambda: counts.add(blas_thread_count()))
+        return sqexp_cov_function(X1, X2, h)
+
+    gp.empirical_bayes(cov_func, X, Y, np.zeros(3), 0.001, 3)
+    gp.gp_posterior(cov_func, X, Y, SINGLE)(X_NEW)
+    assert counts == {1} and blas_thread_count() == 2
+
+
+@pytest.mark.parametrize("cov_func", [sqexp_cov_function, Matern(shared=True)])
+def test_strict_dtype_promotion_changes_nothing(cov_func):
+    def study():
+        end, value = gp.empirical_bayes(cov_func, X, Y, [0, 0, 0], np.float32(0.01), 2)
+        mean, variance = gp.gp_posterior(cov_func, X, Y, gp.param_transform(end))(X_NEW)
+        return value, gp.neg_log_predictive_density(Y[:7], mean, variance, np.int64(1))
+
+    expected = study()
+    with jax.numpy_dtype_promotion("strict"):
+        np.testing.assert_allclose(study(), expected)
 
 
 def test_the_reference_optimum_has_the_published_figures(data_dir):

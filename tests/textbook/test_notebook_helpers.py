@@ -14,15 +14,21 @@ from gp_notebook import check, show
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_failed_check_stops_only_a_strict_run_on_real_data(monkeypatch, capsys):
+def test_a_failed_check_stops_only_a_strict_run(monkeypatch, capsys):
     monkeypatch.delenv("GPBO_STRICT", raising=False)
     check("true", True)
     check("false", False)
     assert capsys.readouterr().out == "✓ true\n✗ DOES NOT HOLD: false\n"
     monkeypatch.setenv("GPBO_STRICT", "1")
-    check("false", False, simulated=True)
     with pytest.raises(AssertionError, match="no longer holds: false"):
         check("false", False)
+
+
+@pytest.mark.parametrize("holds", [True, False])
+def test_a_claim_about_the_real_file_is_not_judged_on_simulated_data(holds, monkeypatch, capsys):
+    monkeypatch.setenv("GPBO_STRICT", "1")
+    check("CO leads", holds, simulated=True)
+    assert capsys.readouterr().out == "– not applicable to simulated data: CO leads\n"
 
 
 @pytest.mark.parametrize(("simulated", "stamps"), [(True, ["simulated"]), (False, [])])
@@ -64,5 +70,5 @@ def test_a_study_is_stored_small_and_with_clean_outputs_from_real_data(name):
     outputs = json.dumps([cell["outputs"] for cell in code])
     assert len(content) < 3_000_000
     assert [cell["execution_count"] for cell in code] == list(range(1, len(code) + 1))
-    for litter in ["SIMULATED", "DOES NOT HOLD", '"stderr"', '"traceback"', "%|"]:
+    for litter in ["SIMULATED", "not applicable", "DOES NOT HOLD", '"stderr"', '"traceback"', "%|"]:
         assert litter not in outputs
