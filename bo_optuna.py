@@ -6,9 +6,10 @@ study = optuna.create_study(sampler=bo_optuna.Sampler(seed=0))
 import math
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from bo_space import Choice, Integer, Parameter, Params, Real, Space
-from gpbo.tuning.proposer import Acquisition
-from gpbo.tuning.suggester import Suggester
+from gpbo.tuning.console import ctrl_c
+from gpbo.tuning.proposer import Acquisition, MakeSuggester, gp_suggester
 
 Distributions = dict[str, BaseDistribution]
 
@@ -42,7 +43,7 @@ class Sampler(BaseSampler):
 
     Args:
         seed: fixes the suggestions.
-        acquisition: as for `bo_study.Study`.
+        acquisition, suggester: as for `bo_study.Study`.
         independent_sampler: chooses the first trial, and conditional parameters. The default is
             Optuna's TPE, one parameter at a time.
     """
@@ -53,15 +54,16 @@ class Sampler(BaseSampler):
         *,
         acquisition: Acquisition | None = None,
         independent_sampler: BaseSampler | None = None,
+        suggester: MakeSuggester = gp_suggester,
     ) -> None:
-        self._seed = secrets.randbits(31) if seed is None else seed
-        self._acquisition = acquisition
-        self._independent = independent_sampler or TPESampler(seed=self._seed, multivariate=False)
+        seed = secrets.randbits(31) if seed is None else seed
+        self._make_suggester = partial(suggester, seed=seed, acquisition=acquisition)
+        self._independent = independent_sampler or TPESampler(seed=seed, multivariate=False)
         self._lock = threading.Lock()
-        self._model: _Model | None = None
+        self._history: _History | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_model": None}
+        return vars(self) | {"_lock": None, "_history": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
@@ -86,10 +88,10 @@ class Sampler(BaseSampler):
     ) -> dict[str, Any]:
         if not search_space:
             return {}
-        with self._lock:
-            if self._model is None or self._model.subject != (study.study_name, search_space):
-                self._model = _Model(study.study_name, search_space, self._seed, self._acquisition)
-            point = self._model.suggest(study, trial.number)
+        with self._lock, ctrl_c(hold=True):
+            if self._history is None or self._history.subject != (study.study_name, search_space):
+                self._history = _History(study.study_name, search_space, self._make_suggester)
+            point = self._history.suggest(study, trial.number)
             # Optuna's own samplers store their notes this way; there is no public call for it.
             study._storage.set_trial_system_attr(trial._trial_id, SUGGESTION_ATTRIBUTE, point)
         return {name: search_space[name].to_external_repr(value) for name, value in point.items()}
@@ -119,16 +121,16 @@ class Sampler(BaseSampler):
         self._independent.reseed_rng()  # our own draws differ already, by trial number
 
 
-class _Model:
-    """A Suggester over one study's distributions. Points are in Optuna's internal floats."""
+class _History:
+    """One study's trials as rows, and their suggester. Points are in Optuna's internal floats."""
 
     def __init__(
-        self, name: str, distributions: Distributions, seed: int, acquisition: Acquisition | None
+        self, name: str, distributions: Distributions, make_suggester: Callable[[Space], Any]
     ) -> None:
         self.subject = (name, distributions)
         self._distributions = distributions
         self._space = Space({name: _parameter(d) for name, d in distributions.items()})
-        self._suggester = Suggester(self._space, seed, acquisition)
+        self._suggester = make_suggester(self._space)
         self._finished_rows: dict[tuple[int, datetime | None], np.ndarray | None] = {}
 
     def suggest(self, study: optuna.Study, number: int) -> Params:

@@ -13,13 +13,11 @@ import math
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-
-STEP_TOLERANCE = 1e-6  # in steps, so that 0.1 + 0.2 counts as a value of Real(0, 1, step=0.1)
 
 
 def _is_number(value: object) -> bool:
@@ -34,6 +32,7 @@ class _Range:
     high: float
     log: bool = False
     step: float | None = None
+    _tolerance = Fraction(1, 10**6)  # in steps, so that 0.1 + 0.2 is on a grid of 0.1
 
     def __post_init__(self) -> None:
         if not isinstance(self.log, bool | np.bool_):
@@ -68,14 +67,14 @@ class _Range:
         """The number of distinct values: an int, or math.inf."""
         if self.step is None:
             return 1 if self.low == self.high else math.inf
-        return math.floor(self._steps_to(self.high) + STEP_TOLERANCE) + 1
+        return math.floor(self._steps_to(self.high) + self._tolerance) + 1
 
     def validate(self, value: Any, name: str) -> float:
         """Return `value` as a plain Python number, or raise if it is not one of ours."""
         value = self._plain(value, name)
         if self.step is not None:
-            nearest = self._value_at(round(min(max(self._steps_to(value), 0), self.size - 1)))
-            if abs(value - nearest) <= STEP_TOLERANCE * self.step:
+            nearest = self._value_at(round(self._steps_to(value)))
+            if abs(value - nearest) <= self._tolerance * self.step:
                 return nearest
         if not self.low <= value <= self.high:
             raise ValueError(f"{name}={value!r} is outside {self}.")
@@ -104,10 +103,6 @@ class _Range:
             return np.clip(coordinates, 0.0, 1.0)
         return self._step_coordinates(self._step_indices(coordinates))
 
-    def from_unit(self, uniform: np.ndarray) -> np.ndarray:
-        """Valid coordinates from draws in [0, 1)."""
-        return self.snap(uniform)
-
     def neighbours(self, coordinate: float) -> np.ndarray:
         """The coordinates 1, 2, 4, ... steps away on either side; none without a step."""
         if self.step is None:
@@ -121,14 +116,15 @@ class _Range:
         """The coordinate of every value of a parameter with a step."""
         return self._step_coordinates(np.arange(self.size, dtype=float))
 
-    def _steps_to(self, value: float) -> float:
-        return float((Decimal(repr(value)) - Decimal(repr(self.low))) / Decimal(repr(self.step)))
+    # Exact arithmetic on the numbers as written makes three steps of 0.1 come to 0.3.
+    def _steps_to(self, value: float) -> Fraction:
+        return (Fraction(repr(value)) - Fraction(repr(self.low))) / Fraction(repr(self.step))
 
     def _value_at(self, index: int) -> float:
         assert self.step is not None
-        # Decimal arithmetic makes three steps of 0.1 come to 0.3.
-        value = float(Decimal(repr(self.low)) + index * Decimal(repr(self.step)))
-        return self.high if self.high - value <= STEP_TOLERANCE * self.step else value
+        index = min(max(index, 0), int(self.size) - 1)
+        value = type(self.low)(Fraction(repr(self.low)) + index * Fraction(repr(self.step)))
+        return self.high if self.high - value <= self._tolerance * self.step else value
 
     @cached_property
     def _ends(self) -> tuple[float, float]:
@@ -179,6 +175,7 @@ class Integer(_Range):
     """An int from `low` to `high`, both included; `log` and `step` are as for Real."""
 
     step: int = 1
+    _tolerance = Fraction(0)
 
     def __post_init__(self) -> None:
         if self.step is None:
@@ -190,23 +187,6 @@ class Integer(_Range):
         if not _Range._plain(value, what).is_integer():
             raise ValueError(f"{what} must be a whole number, not {value!r}.")
         return int(value)
-
-    @cached_property
-    def size(self) -> int:
-        """The number of distinct values."""
-        return int((self.high - self.low) // self.step) + 1
-
-    def validate(self, value: Any, name: str) -> int:
-        """Return `value` as an int, or raise if it is not one of ours."""
-        value = self._plain(value, name)
-        if not self.low <= value <= self.high:
-            raise ValueError(f"{name}={value!r} is outside {self}.")
-        if (value - self.low) % self.step:
-            raise ValueError(f"{name}={value!r} lies between the steps of {self}.")
-        return value
-
-    def _value_at(self, index: int) -> int:
-        return int(self.low) + min(index, self.size - 1) * self.step
 
 
 def plain_option(option: Any) -> Any:
@@ -288,10 +268,6 @@ class Choice:
     def snap(self, coordinates: np.ndarray) -> np.ndarray:
         """The nearest valid indices."""
         return np.round(np.clip(coordinates, 0, self.size - 1))
-
-    def from_unit(self, uniform: np.ndarray) -> np.ndarray:
-        """Equally likely indices from draws in [0, 1)."""
-        return self.snap(np.floor(uniform * self.size))
 
     def neighbours(self, coordinate: float) -> np.ndarray:
         """The index of each other option."""
@@ -383,11 +359,8 @@ class Space(Mapping[str, Parameter]):
         return snapped
 
     def from_unit(self, uniform: np.ndarray) -> np.ndarray:
-        """Valid rows from draws in [0, 1) of shape (..., d)."""
-        rows = np.array(uniform, float)
-        for column, parameter in enumerate(self._free):
-            rows[..., column] = parameter.from_unit(rows[..., column])
-        return rows
+        """Valid rows from draws in [0, 1) of shape (..., d), with options equally likely."""
+        return self.snap(np.where(self.n_options, np.floor(uniform * self.n_options), uniform))
 
     def neighbours(self, row: np.ndarray) -> np.ndarray:
         """The (k, d) valid rows that differ from a valid row in one discrete parameter."""

@@ -8,6 +8,7 @@ trial = study.ask()
 study.tell(trial, 0.93)
 """
 
+import copy
 import math
 import numbers
 import os
@@ -15,27 +16,28 @@ import secrets
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bo_space import Parameter, Params, Space
 from bo_trial import Trial, as_info, as_value, unwrapped
 from gpbo.tuning import results
-from gpbo.tuning.notices import notify
-from gpbo.tuning.proposer import Acquisition, Proposer
+from gpbo.tuning.console import ctrl_c, notify
+from gpbo.tuning.proposer import Acquisition, MakeSuggester, Proposer, gp_suggester
 from gpbo.tuning.results import Recommendation
 from gpbo.tuning.running.evaluation import Objective
-from gpbo.tuning.running.progress import Progress
-from gpbo.tuning.running.run import Run
+from gpbo.tuning.running.run import Run, progress_report
 from gpbo.tuning.running.workers import choose_workers
-from gpbo.tuning.storage.database import Storage
-from gpbo.tuning.storage.space_changes import SpaceChanges
+from gpbo.tuning.storage.database import Storage, StudyFileError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Recommendation", "SpaceExhausted", "Study", "Trial", "minimize"]
+__all__ = ["Recommendation", "SpaceExhausted", "Study", "StudyFileError", "Trial", "minimize"]
 
+FilePath = str | os.PathLike[str]
 Callback = Callable[["Study", Trial], object]
 
 
@@ -47,6 +49,7 @@ class Study:
     """The trials of one objective over one space, and the suggestions that follow from them.
 
     A call that changes the study is durable when it returns, and changes nothing if it raises.
+    If the file fails, a StudyFileError carries every result as `.study`, ready for `save`.
 
     Args:
         space: a dict of Real, Integer and Choice by name.
@@ -55,6 +58,8 @@ class Study:
         direction: "minimize" or "maximize".
         acquisition: a JAX function of (Ybest, mean, stdev) to be minimized, like those in
             `bayesopt`. None is log expected improvement.
+        suggester: replaces the GP. `suggester(space, seed=, acquisition=)` returns an object whose
+            `suggest(X, y, pending, number)` gives the next row of `Space.encode`, or None.
 
     Attributes:
         stop_reason: why the last `optimize` ended: "n_trials", "exhausted", "timeout",
@@ -65,10 +70,11 @@ class Study:
         self,
         space: Mapping[str, Parameter],
         seed: int | None = None,
-        path: str | os.PathLike[str] | None = None,
+        path: FilePath | None = None,
         direction: str = "minimize",
         *,
         acquisition: Acquisition | None = None,
+        suggester: MakeSuggester = gp_suggester,
     ) -> None:
         space = Space(space)
         if direction not in ("minimize", "maximize"):
@@ -78,29 +84,42 @@ class Study:
                 f"acquisition must be a function of (Ybest, mean, stdev), not {acquisition!r}."
             )
         seed = _whole_number("seed", seed, least=0)
-        self._storage = Storage(path)
-        self._storage.create_or_open(
-            space, direction, secrets.randbits(31) if seed is None else seed
-        )
-        if direction != self._storage.direction:
+        storage = Storage(path)
+        storage.create(direction, secrets.randbits(31) if seed is None else seed, [space])
+        if direction != storage.direction:
             raise ValueError(
-                f"{self._storage.name} has direction={self._storage.direction!r}, not "
-                f"{direction!r}. Pass the stored direction, or use another path."
+                f"{storage.name} has direction={storage.direction!r}, not {direction!r}. Pass the "
+                "stored direction, or use another path."
             )
-        self._space_changes = SpaceChanges(self._storage, space)
+        if space not in storage.spaces:
+            changes = storage.space.differences(space)
+            raise ValueError(
+                f"{storage.name} has another space: {'; '.join(changes)}. To change it, call "
+                "Study.load(path).update_space(space); to start afresh, use another path."
+            )
+        if changes := space.differences(storage.space):
+            notify(f"{storage.name} keeps its updated space: {'; '.join(changes)}.")
+        # Our place among the stored spaces, from where a notebook can replay its updates.
+        self._place = storage.spaces.index(space) if changes else len(storage.spaces) - 1
         self.direction = direction
-        self.seed = self._storage.seed if seed is None else seed
+        self.seed = storage.seed if seed is None else seed
         self.stop_reason: str | None = None
-        self._proposer = Proposer(self._storage, self.seed, acquisition)
+        self._use(storage, partial(suggester, seed=self.seed, acquisition=acquisition))
 
     @classmethod
-    def load(
-        cls, path: str | os.PathLike[str], *, acquisition: Acquisition | None = None
-    ) -> "Study":
+    def load(cls, path: FilePath, *, acquisition: Acquisition | None = None) -> "Study":
         """Open a stored study, with its own space, direction and seed."""
         stored = Storage(path)
-        stored.open()
+        if stored.path is None:
+            raise ValueError("A study in memory cannot be loaded. Pass the path of a file.")
+        stored.refresh()
         return cls(stored.space, path=path, direction=stored.direction, acquisition=acquisition)
+
+    def save(self, path: FilePath) -> "Study":
+        """Write every result to a new file, and return the study that goes on there."""
+        with suppress(StudyFileError):  # what was last read is then all there is
+            self._storage.refresh()
+        return self._copy(path)
 
     def __repr__(self) -> str:
         trials = self._storage.refresh()
@@ -121,6 +140,7 @@ class Study:
 
         A trial fails if the objective raises, or returns NaN or infinity. If many raise in a row
         they are cancelled, and the exception is raised here. Ctrl-C returns the study as it is.
+        An exception that ends the run carries the study as `.study`, so no result is lost with it.
 
         Args:
             objective: takes a dict of parameters, and returns a number.
@@ -134,17 +154,23 @@ class Study:
         _check_run(objective, n_trials, n_parallel, timeout, callback)
         workers = choose_workers(n_parallel, executor)
         self.stop_reason = None
-        with Progress(self._storage, n_trials, enabled=progress) as bar:
+        budget = math.inf if n_trials is None else n_trials
+        seconds = math.inf if timeout is None else timeout
 
-            def on_trial(trial: Trial) -> bool:
-                bar.update(trial)
-                answer = None if callback is None else callback(self, trial.detached())
-                return unwrapped(answer) is True  # not just truthy, like the count from file.write
+        def on_trial(trial: Trial) -> bool:
+            show(trial)
+            answer = None if callback is None else callback(self, trial.detached())
+            return unwrapped(answer) is True  # not just truthy, like the count from file.write
 
-            budget = math.inf if n_trials is None else n_trials
-            seconds = math.inf if timeout is None else timeout
-            run = Run(self._storage, self._proposer, workers, objective, budget, seconds, on_trial)
-            self.stop_reason = run.execute()
+        run = Run(self._storage, self._proposer, workers, objective, budget, seconds, on_trial)
+        try:
+            with progress_report(self._storage, n_trials, enabled=progress) as show:
+                self.stop_reason = run.execute()
+        except BaseException as error:
+            vars(error)["study"] = self._copy() if isinstance(error, StudyFileError) else self
+            if self._storage.path is None:
+                error.add_note("The trials so far are in this exception's .study attribute.")
+            raise
         return self
 
     def ask(self) -> Trial:
@@ -177,7 +203,7 @@ class Study:
             if params is not None:
                 told = replace(told.remembered(), params=self._valid(params, told.params))
             told = replace(told, info=info, seconds=time.time() - told.started)
-            return self._storage.save(told.with_result(value)).detached()
+            return self._storage.save(told.with_result(value))
 
     def add(
         self, params: Params, value: float, *, key: str | int | None = None, info: Any = None
@@ -194,7 +220,7 @@ class Study:
                 if (value if math.isfinite(value) else None) not in recorded:
                     notify(f"Key {key!r} is trial {known.number}; correct() changes its value.")
                 return known.detached()
-            added = Trial(len(trials), self._valid(params, {}), key=key, info=info)
+            added = Trial(self._storage.next_number, self._valid(params, {}), key=key, info=info)
             return self._storage.save(added.with_result(value))
 
     def correct(
@@ -229,14 +255,27 @@ class Study:
     def cancel(self, trial: Trial | int) -> Trial:
         """Set a trial aside through no fault of its point. Any result stays in its `history`."""
         with self._storage.writing():
-            return self._storage.save(self._find(trial).cancelled()).detached()
+            return self._storage.save(self._find(trial).cancelled())
 
     def update_space(self, space: Mapping[str, Parameter], *, fill: Params | None = None) -> None:
         """Change the space, which must still hold every trial that is not cancelled.
 
         `fill` gives the value that each new parameter had in the trials so far.
         """
-        self._space_changes.update(Space(space), fill or {})
+        space, fill = Space(space), fill or {}
+        with self._storage.writing():
+            spaces = self._storage.spaces
+            if space in spaces[self._place + 1 :]:  # a replay of a stored update
+                self._place = spaces.index(space, self._place + 1)
+                return
+            if space == self._storage.space:
+                return
+            if unknown := [name for name in fill if name not in space]:
+                raise ValueError(f"fill names {unknown}, which the new space does not have.")
+            for trial in self._storage.trials:
+                self._carry_over(trial, space, fill)
+            self._storage.save_space(space)
+        self._place = len(spaces)
 
     @property
     def space(self) -> Space:
@@ -279,18 +318,42 @@ class Study:
 
     def recommend(self, level: float = 0.95) -> Recommendation:
         """The tried point with the best posterior mean, and an interval for its true value."""
-        return results.recommend(self.trials, self.space, self.direction, level)
+        trials, space = self.trials, self.space
+        with ctrl_c(hold=True):
+            return results.recommend(trials, space, self.direction, level)
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a row for each trial: its result, its parameters and its timings."""
         return results.to_frame(self.trials, self.space)
 
+    def _use(self, storage: Storage, make_suggester: Callable[[Space], Any]) -> None:
+        self._storage, self._proposer = storage, Proposer(storage, make_suggester)
+        storage.rescue = self._copy
+
+    def _copy(self, path: FilePath | None = None) -> "Study":
+        twin = copy.copy(self)
+        twin._use(self._storage.copy(path), self._proposer.make_suggester)
+        return twin
+
+    def _carry_over(self, trial: Trial, space: Space, fill: Params) -> None:
+        try:
+            params = space.validate(trial.params, defaults=fill)
+        except (TypeError, ValueError) as error:
+            if trial.status == "cancelled":
+                return
+            raise ValueError(
+                f"Trial {trial.number} does not fit the new space: {error} Keep its point inside "
+                "or cancel it. For a new parameter, give its value so far: fill={name: value}."
+            ) from None
+        if repr(params) != repr(trial.params):  # by repr, as 1 == 1.0
+            self._storage.save(replace(trial, params=params))
+
     def _find(self, trial: Trial | int) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial
         if isinstance(number, bool) or not isinstance(number, numbers.Integral):
             raise TypeError(f"Pass a trial or its number, not {trial!r}. For a new point, use add.")
-        trials = self._storage.trials
-        if not 0 <= number < len(trials):
+        trials = self._storage.numbered
+        if number not in trials:
             raise ValueError(
                 f"Trial {number} is unknown: the study has {len(trials)}, numbered from 0. See "
                 "study.pending, or record a new point with add."
@@ -318,37 +381,29 @@ def minimize(
     n_trials: int | None = None,
     *,
     seed: int | None = None,
-    path: str | os.PathLike[str] | None = None,
+    path: FilePath | None = None,
     direction: str = "minimize",
     acquisition: Acquisition | None = None,
+    suggester: MakeSuggester = gp_suggester,
     n_parallel: int | None = None,
     executor: Executor | None = None,
     timeout: float | None = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Study:
-    """Create or resume a `Study`, run `Study.optimize` on it, and return it.
-
-    An exception that ends the run carries the study as `.study`, so no result is lost with it.
-    """
+    """Create or resume a `Study`, run `Study.optimize` on it, and return it."""
     _check_run(objective, n_trials, n_parallel, timeout, callback)  # before a file is created
     choose_workers(n_parallel, executor)
-    study = Study(space, seed, path, direction, acquisition=acquisition)
-    try:
-        return study.optimize(
-            objective,
-            n_trials,
-            n_parallel=n_parallel,
-            executor=executor,
-            timeout=timeout,
-            callback=callback,
-            progress=progress,
-        )
-    except BaseException as error:
-        vars(error)["study"] = study
-        if path is None:
-            error.add_note("The trials so far are in this exception's .study attribute.")
-        raise
+    study = Study(space, seed, path, direction, acquisition=acquisition, suggester=suggester)
+    return study.optimize(
+        objective,
+        n_trials,
+        n_parallel=n_parallel,
+        executor=executor,
+        timeout=timeout,
+        callback=callback,
+        progress=progress,
+    )
 
 
 def _check_run(

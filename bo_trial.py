@@ -17,7 +17,7 @@ Status = Literal["done", "failed", "pending", "cancelled"]
 
 @dataclass(frozen=True)
 class Trial:
-    """A snapshot of one trial; `study.trials[number]` has its latest state.
+    """A snapshot of one trial; `study.trials` has its latest state.
 
     Attributes:
         number: its place in the study, from 0.

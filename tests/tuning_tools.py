@@ -9,12 +9,14 @@ import subprocess
 import sys
 import textwrap
 import time
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
+import bo_study
 from bo_space import Real
-from gpbo.tuning.proposer import Proposer
 
 PATIENCE = 180  # seconds; only a broken test waits this long
 LINE = {"x": Real(0, 1)}
@@ -23,7 +25,7 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS.parent), st
 
 
 class RandomSuggester:
-    def __init__(self, space, seed):
+    def __init__(self, space, seed, acquisition):
         self.space, self.seed = space, seed
 
     def suggest(self, X, y, pending, number):
@@ -36,12 +38,17 @@ class RandomSuggester:
         return None
 
 
-def random_suggester(proposer, space):
-    return RandomSuggester(space, proposer._seed)
+def suggesting(function):
+    """A `suggester=` that answers with `function(X, y, pending, number)`."""
+    return lambda space, **settings: SimpleNamespace(suggest=function)
 
 
-def use_random_points():
-    Proposer._new_suggester = random_suggester
+class Study(bo_study.Study):
+    def __init__(self, *arguments, suggester=RandomSuggester, **options):
+        super().__init__(*arguments, suggester=suggester, **options)
+
+
+minimize = partial(bo_study.minimize, suggester=RandomSuggester)
 
 
 def statuses(study):
@@ -68,7 +75,7 @@ PREAMBLE = """
 import os, signal, sys, time
 from pathlib import Path
 from bo_study import Study, minimize
-from tuning_tools import LINE, log, logged, use_random_points, wait_until
+from tuning_tools import LINE, log, logged, wait_until
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 """
 
@@ -88,7 +95,8 @@ class Scripts:
             process.wait()
 
     def start(self, code, *arguments, model=False):
-        source = PREAMBLE + ("" if model else "use_random_points()\n") + textwrap.dedent(code)
+        random_points = "" if model else "from tuning_tools import Study, minimize\n"
+        source = PREAMBLE + random_points + textwrap.dedent(code)
         command = [sys.executable, "-c", source, *map(str, arguments)]
         process = subprocess.Popen(command, cwd=self.folder, env=ENVIRONMENT, process_group=0)
         self.processes.append(process)

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 import pytest
-from tuning_tools import LINE, PATIENCE, Scripts, logged, statuses, wait_until
+from tuning_tools import LINE, PATIENCE, Scripts, logged, minimize, statuses, wait_until
 
 from bo_study import Study
 
@@ -147,6 +147,40 @@ def test_neither_a_reused_process_id_nor_a_surviving_child_keeps_a_dead_run_aliv
     finally:
         (scripts.folder / "go").touch()
     assert [(t.status, t.attempts) for t in Study.load("study.db").trials] == [("done", 2)]
+
+
+def test_a_backup_of_the_folder_by_the_objective_does_not_give_its_trial_away(scripts):
+    held = scripts.start("""
+        import shutil
+
+        def objective(params):
+            shutil.copytree("lab", "backup")
+            log("held", params["x"])
+            wait_until(Path("go").exists)
+            return -1
+
+        minimize(objective, LINE, 2, path="lab/study.db", progress=False)
+    """)
+    wait_until(lambda: logged("held"))
+    study = minimize(lambda params: 1, LINE, 2, path="lab/study.db")
+    (scripts.folder / "go").touch()
+    assert held.wait(PATIENCE) == 0
+    assert [(trial.value, trial.attempts) for trial in study.trials] == [(-1, 1), (1, 1)]
+
+
+def test_ctrl_c_while_jax_is_imported_stops_the_run_cleanly(scripts):
+    script = """
+        def press(event, arguments):
+            if event == "import" and arguments[0] == "jaxlib":
+                signal.raise_signal(signal.SIGINT)
+
+        sys.addaudithook(press)
+        study = minimize(lambda params: 1, LINE, 5, path="study.db")
+        assert study.stop_reason == "interrupted" and "jax" in sys.modules
+        assert len(study.optimize(lambda params: 1, 2).trials) == 2
+    """
+    assert scripts.run(script, model=True) == 0
+    assert os.listdir() == ["study.db"]
 
 
 def test_processes_that_create_and_share_one_file_meet_n_trials_exactly(scripts):

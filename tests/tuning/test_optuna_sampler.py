@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from tuning_tools import suggesting
 
 optuna = pytest.importorskip("optuna")
 
@@ -42,10 +43,10 @@ def test_conditional_parameters_and_every_distribution_work_and_repeat_by_seed()
     assert last.params["rate"] == last.system_attrs["gpbo:suggestion"]["rate"]
 
 
-def test_the_model_sees_failed_pruned_and_running_trials(monkeypatch):
+def test_the_model_sees_failed_pruned_and_running_trials():
     seen = {}
 
-    def suggest(self, X, y, pending, number):
+    def suggest(X, y, pending, number):
         seen.update(X=X.ravel().tolist(), y=y, pending=pending.ravel().tolist())
         return np.array([0.95])
 
@@ -55,8 +56,8 @@ def test_the_model_sees_failed_pruned_and_running_trials(monkeypatch):
         trial.suggest_float("x", 0, 1)
         return trial
 
-    monkeypatch.setattr("gpbo.tuning.suggester.Suggester.suggest", suggest)
-    study = optuna.create_study(sampler=Sampler(seed=0), direction="maximize")
+    sampler = Sampler(seed=0, suggester=suggesting(suggest))
+    study = optuna.create_study(sampler=sampler, direction="maximize")
     for x, value in [(0.1, 1), (0.2, 3), (0.3, -math.inf)]:
         study.tell(start(x), value)
     study.tell(start(0.4), state=optuna.trial.TrialState.FAIL)
@@ -74,11 +75,9 @@ def test_the_model_sees_failed_pruned_and_running_trials(monkeypatch):
     np.testing.assert_array_equal(seen["y"], [-1, -3, math.nan, math.nan, -2, 0, math.nan])
 
 
-def test_a_sampler_used_for_a_new_study_of_the_same_name_forgets_the_old_points(monkeypatch):
-    seen, sampler = [], Sampler(seed=0)
-    monkeypatch.setattr(
-        "gpbo.tuning.suggester.Suggester.suggest", lambda _, X, *rest: seen.append(X.item())
-    )
+def test_a_sampler_used_for_a_new_study_of_the_same_name_forgets_the_old_points():
+    seen = []
+    sampler = Sampler(suggester=suggesting(lambda X, *rest: seen.append(X.item())))
     for x in (0.1, 0.9):
         study = optuna.create_study(sampler=sampler, study_name="again")
         study.enqueue_trial({"x": x})

@@ -1,9 +1,11 @@
 """`optimize` in one process: budgets, failures, bugs and the ways to stop."""
 
+import gc
 import io
 import math
 import os
 import pickle
+import signal
 import sys
 import time
 import weakref
@@ -15,16 +17,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from tqdm import tqdm
-from tuning_tools import LINE, random_suggester, statuses, wait_until
+from tuning_tools import LINE, Study, minimize, statuses, suggesting, wait_until
 
 from bo_space import Integer, Real, Space
-from bo_study import Study, minimize
-from gpbo.tuning.proposer import Proposer
 
 
 @pytest.fixture(autouse=True)
-def random_points(monkeypatch):
-    monkeypatch.setattr(Proposer, "_new_suggester", random_suggester)
+def python_handles_ctrl_c():
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job lacks it
+    yield
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
 
 
 def identity(params):
@@ -139,6 +141,12 @@ def test_a_bug_made_between_two_runs_does_not_use_up_the_last_trials():
     assert statuses(study)[10:] == ["cancelled"] * 4
 
 
+def test_a_late_bug_does_not_use_up_the_last_trials():
+    with pytest.raises(KeyError) as caught:
+        minimize(scripted(1, KeyError()), LINE, 9)
+    assert statuses(caught.value.study) == ["done"] + ["cancelled"] * 8
+
+
 def test_a_slow_bug_that_uses_up_the_timeout_is_shown(monkeypatch):
     study = Study(LINE)
     monkeypatch.setattr(
@@ -201,7 +209,7 @@ def test_ctrl_c_returns_the_study_and_never_blames_the_point():
 def test_ctrl_c_that_the_objective_turns_into_another_exception_still_stops_cleanly(instead):
     def objective(params):
         try:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
         finally:
             raise instead
 
@@ -209,6 +217,41 @@ def test_ctrl_c_that_the_objective_turns_into_another_exception_still_stops_clea
     study.add({"x": 0}, 1)
     study.optimize(objective, 3)
     assert (study.stop_reason, statuses(study)) == ("interrupted", ["done", "pending"])
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_that_python_drops_in_a_garbage_collection_still_stops_the_run():
+    def objective(params):
+        gc.callbacks.append(lambda *_: signal.raise_signal(signal.SIGINT))
+        gc.collect(0)
+        gc.callbacks.pop()
+        return 1
+
+    study = minimize(objective, LINE, 3)
+    assert (study.stop_reason, statuses(study)) == ("interrupted", ["done"])
+
+
+def test_ctrl_c_waits_for_a_suggestion_to_end_and_leaves_no_lock_file(tmp_path):
+    ended = []
+
+    def suggest(*history):
+        signal.raise_signal(signal.SIGINT)
+        ended.append(True)
+        return [0.5]
+
+    study = minimize(identity, LINE, 3, path=tmp_path / "a.db", suggester=suggesting(suggest))
+    with pytest.raises(KeyboardInterrupt):
+        study.ask()
+    assert (study.stop_reason, study.trials, ended) == ("interrupted", [], [True, True])
+    assert os.listdir(tmp_path) == ["a.db"]
+
+
+def test_a_users_own_handler_decides_what_ctrl_c_does():
+    presses = []
+    signal.signal(signal.SIGINT, lambda *_: presses.append(1))
+    study = minimize(lambda params: signal.raise_signal(signal.SIGINT) or 1, LINE, 2)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    assert (study.stop_reason, presses) == ("n_trials", [1, 1])
 
 
 def test_a_ctrl_c_that_the_caller_is_handling_does_not_stop_a_new_run():
@@ -226,12 +269,12 @@ def test_ctrl_c_keeps_a_value_that_had_arrived_but_not_a_failure_that_it_may_hav
         def __init__(self):
             self.jobs = []
 
-        def submit(self, function, job):
+        def submit(self, function, *job):
             if len(self.jobs) < 2:
                 self.jobs.append((Future(), job))
                 return self.jobs[-1][0]
             for future, earlier in self.jobs:
-                future.set_result(function(earlier))
+                future.set_result(function(*earlier))
             raise KeyboardInterrupt
 
     objective = scripted(1, OSError("the training program died of SIGINT"))
@@ -297,7 +340,7 @@ def test_the_tuners_share_agrees_with_the_timings_in_the_table():
 def test_the_bar_starts_from_the_stored_trials_and_shows_the_best_value(monkeypatch):
     screen = io.StringIO()
     monkeypatch.setattr(
-        "gpbo.tuning.running.progress.progress_bar",
+        "gpbo.tuning.running.run.progress_bar",
         lambda total, **_: tqdm(total=total, file=screen, mininterval=0),
     )
     study = Study(LINE, direction="maximize")

@@ -10,20 +10,14 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from tuning_tools import LINE, TESTS, random_suggester, statuses
+from tuning_tools import LINE, TESTS, Study, statuses, suggesting
 
 from bo_space import Choice, Integer, Real
-from bo_study import SpaceExhausted, Study
-from gpbo.tuning.proposer import Proposer
+from bo_study import SpaceExhausted, StudyFileError
 
 LAB = {"heat": Real(20, 80), "salt": Choice(["none", "NaCl"])}
 WIDER = {"heat": Real(20, 120), "salt": Choice(["KCl", "none", "NaCl"])}
 WIDEST = WIDER | {"heat": Real(0, 200)}
-
-
-@pytest.fixture(autouse=True)
-def random_points(monkeypatch):
-    monkeypatch.setattr(Proposer, "_new_suggester", random_suggester)
 
 
 @pytest.fixture
@@ -41,15 +35,14 @@ def test_a_trial_asked_for_by_hand_waits_through_restarts_and_runs(path):
     assert [file.name for file in path.parent.iterdir()] == [path.name]
 
 
-def test_maximizing_gives_the_model_negated_values_without_cancelled_trials(monkeypatch):
+def test_maximizing_gives_the_model_negated_values_without_cancelled_trials():
     seen = {}
 
-    def suggest(self, X, y, pending, number):
+    def suggest(X, y, pending, number):
         seen.update(X=X.tolist(), y=y, pending=pending.tolist(), number=number)
         return np.array([0.5])
 
-    monkeypatch.setattr("tuning_tools.RandomSuggester.suggest", suggest)
-    study = Study(LINE, direction="maximize")
+    study = Study(LINE, direction="maximize", suggester=suggesting(suggest))
     for x, value in [(0.1, 1.0), (0.2, math.inf), (0.3, 9.0), (0.4, 4.0)]:
         study.add({"x": x}, value)
     study.ask()
@@ -215,7 +208,7 @@ def test_missing_newer_damaged_and_replaced_files_are_named(path):
     old = Study(LINE, path=path)
     path.unlink()
     Study(LINE, path=path)
-    with pytest.raises(RuntimeError, match="has been replaced"):
+    with pytest.raises(StudyFileError, match="has been replaced"):
         old.add({"x": 0}, 1)
 
     with closing(sqlite3.connect(path)) as database:

@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -14,23 +16,18 @@ from tuning_tools import (
     ENVIRONMENT,
     LINE,
     PATIENCE,
+    Study,
     log,
     logged,
-    random_suggester,
+    minimize,
     statuses,
+    suggesting,
     wait_until,
 )
 
 from bo_space import Choice
-from bo_study import Study, minimize
-from gpbo.tuning.proposer import Proposer
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-
-
-@pytest.fixture(autouse=True)
-def random_points(monkeypatch):
-    monkeypatch.setattr(Proposer, "_new_suggester", random_suggester)
 
 
 def test_n_parallel_trials_are_in_flight_and_the_next_starts_as_each_ends():
@@ -88,6 +85,38 @@ def test_a_death_that_breaks_the_users_whole_pool_fails_only_the_guilty_point(tm
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         guilty, innocent = deadly_study(tmp_path / "calls", executor=pool)
     assert (guilty.status, guilty.attempts, innocent.status) == ("failed", 2, "done")
+
+
+def test_the_copy_of_a_broken_pool_keeps_its_limit_on_tasks_per_worker(tmp_path):
+    def objective(params):
+        log(tmp_path / "calls", 0)
+        return os.getpid() if len(logged(tmp_path / "calls")) > 1 else os._exit(1)
+
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        study = minimize(objective, LINE, 2, n_parallel=1, executor=pool)
+    assert len({trial.value for trial in study.trials} - {None}) == 2
+
+
+def test_a_program_that_a_worker_launches_can_be_interrupted():
+    def objective(params):
+        check = "import signal as s; raise SystemExit(s.getsignal(s.SIGINT) == s.SIG_IGN)"
+        return subprocess.run([sys.executable, "-c", check]).returncode
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert minimize(objective, LINE, 1, n_parallel=2).best_value == 0
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def test_a_timeout_withdraws_trials_that_wait_behind_other_work():
+    free = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(free.wait, PATIENCE)
+        study = minimize(lambda params: 1, LINE, timeout=0.1, n_parallel=2, executor=pool)
+        free.set()
+    assert study.stop_reason == "timeout"
+    assert all((t.status, t.owner, t.deaths) == ("pending", None, 0) for t in study.trials)
 
 
 def test_a_bug_in_a_worker_shows_its_traceback_even_if_the_exception_does_not_pickle():
@@ -162,12 +191,23 @@ def client():
         client.wait_for_workers(2, timeout=PATIENCE)  # closing during a restart is slow
 
 
-def test_dask_never_reuses_the_result_of_an_equal_point(client, tmp_path, monkeypatch):
-    monkeypatch.setattr("tuning_tools.RandomSuggester.suggest", lambda *history: [0.5])
+def test_dask_never_reuses_the_result_of_an_equal_point(client, tmp_path):
+    study = Study(LINE, suggester=suggesting(lambda *history: [0.5]))
     calls = tmp_path / "calls"
     executor = client.get_executor(pure=True)
-    minimize(lambda params: log(calls, 0) or 1, LINE, 6, n_parallel=3, executor=executor)
+    study.optimize(lambda params: log(calls, 0) or 1, 6, n_parallel=3, executor=executor)
     assert len(logged(calls)) == 6
+
+
+def test_a_timeout_lets_dasks_running_trials_finish_and_starts_no_queued_one(client, tmp_path):
+    def objective(params):
+        log(tmp_path / "calls", 0)
+        time.sleep(1.1)
+        return 1
+
+    study = minimize(objective, LINE, timeout=1, n_parallel=5, executor=client.get_executor())
+    assert statuses(study).count("done") == len(logged(tmp_path / "calls")) <= 2
+    assert study.stop_reason == "timeout"
 
 
 def test_a_dask_worker_killed_during_a_trial_costs_nothing(client, tmp_path):

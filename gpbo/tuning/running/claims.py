@@ -5,25 +5,38 @@ A pending trial is in one of three states:
     by hand       attempts == 0                  left alone until it is told
     running       has an owner                   counts toward n_trials
     interrupted   attempts > 0, and no owner     run again before any new point
+
+An owner's sign of life is a lock on an empty file, which the operating system drops the moment
+its process dies, and not before. Unlike a heartbeat it holds while the process is suspended, and
+unlike a process id it is never reused. Only a killed run leaves its file behind.
 """
 
+import glob
 import math
+import os
 import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
 
 from bo_trial import Trial
-from gpbo.tuning.notices import notify
+from gpbo.tuning.console import ctrl_c, notify
 from gpbo.tuning.proposer import Draft, Proposer
-from gpbo.tuning.running.evaluation import Outcome
-from gpbo.tuning.running.owner import Owner
+from gpbo.tuning.running.evaluation import Evaluation
 from gpbo.tuning.storage.database import Storage
 
 DEATHS_TO_FAIL = 2
 DEATH_TYPE = "ProcessDied"
 
+_OWNERS_HERE: set[str] = set()  # a study in memory has no file to lock
+
 
 class Claims:
-    """One run's hold on a study's trials, until `close`."""
+    """One run's hold on a study's trials, within `held`."""
 
     def __init__(
         self, storage: Storage, proposer: Proposer, n_trials: float, in_process: bool
@@ -32,9 +45,23 @@ class Claims:
         self._proposer = proposer
         self._n_trials = n_trials
         self._in_process = in_process
+        self._owner = f"{os.getpid()}-{uuid.uuid4().hex[:12]}"
         self.space_is_used_up = False
-        with storage.writing():
-            self._owner = Owner(storage.path)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Show life, and at the end hand back unfinished trials with nothing held against them."""
+        with ExitStack() as stack:
+            # Locks are taken and tested only while writing, so none is seen before it is held.
+            with self._storage.writing(), ctrl_c(hold=True):
+                _OWNERS_HERE.add(self._owner)
+                stack.callback(_OWNERS_HERE.discard, self._owner)
+                if self._storage.path is not None:
+                    file = Path(f"{self._storage.path}-{self._owner}.lock")
+                    stack.callback(_remove, file)
+                    stack.enter_context(_lock(file))
+            stack.callback(self._free_trials, own=True)
+            yield
 
     def claim(self, accept_suspect: bool) -> Trial | None:
         """Take an interrupted trial or else a new one; None if there is nothing to start now.
@@ -42,14 +69,16 @@ class Claims:
         A suspect is a trial that has seen its process die. If it is next in line and not
         accepted, nothing is started.
         """
-        self._recover_from_dead_runs()
+        if self.others_are_running():
+            self._free_trials(own=False)
         draft: Draft | None = None
         while True:
             with self._storage.writing():
                 trials = self._storage.trials
                 if sum(t.is_finished or t.owner is not None for t in trials) >= self._n_trials:
                     return None
-                if waiting := next(filter(_is_interrupted, trials), None):
+                started = (t for t in trials if t.status == "pending" and t.attempts)
+                if waiting := next((t for t in started if t.owner is None), None):
                     return self._take(waiting) if accept_suspect or not waiting.deaths else None
                 if draft is not None and draft.is_current(self._storage):
                     return self._take(draft.trial)
@@ -58,62 +87,64 @@ class Claims:
             if draft is None:
                 return None
 
-    def record(self, number: int, outcome: Outcome) -> Trial:
+    def record(self, number: int, evaluation: Evaluation) -> Trial:
         """Store a result, unless the trial was told or cancelled while it ran."""
         with self._storage.writing():
-            trial = self._storage.trials[number]
+            trial, raised = self._storage.numbered[number], evaluation.raised
             if trial.status != "pending":
                 return trial
-            error = (outcome.raised.message, outcome.raised.type_name) if outcome.raised else ()
-            trial = replace(trial, seconds=outcome.seconds).with_result(outcome.value, *error)
+            error = (raised.message, raised.type_name) if raised else ()
+            trial = replace(trial, seconds=evaluation.seconds).with_result(evaluation.value, *error)
             return self._storage.save(trial)
 
     def record_death(self, number: int) -> Trial:
         """Note that a trial's worker died: it is run again, or fails the second time."""
         with self._storage.writing():
-            trial = self._storage.trials[number]
-            if trial.owner != self._owner.name:
-                return trial
-            return self._storage.save(_after_death(trial))
+            trial = self._storage.numbered[number]
+            return self._storage.save(_after_death(trial)) if trial.owner == self._owner else trial
 
     def others_are_running(self) -> bool:
         """Whether another run held a trial when the study was last read."""
-        return any(trial.owner not in (None, self._owner.name) for trial in self._storage.trials)
-
-    def close(self) -> None:
-        """Hand back unfinished trials, to be run again with nothing held against them."""
-        try:
-            with self._storage.writing():
-                for trial in self._storage.trials:
-                    if trial.owner == self._owner.name:
-                        self._storage.save(replace(trial, owner=None))
-                self._owner.remove_dead()
-        finally:
-            self._owner.close()
+        return any(trial.owner not in (None, self._owner) for trial in self._storage.trials)
 
     def _take(self, trial: Trial) -> Trial:
-        running = replace(
-            trial,
-            owner=self._owner.name,
-            in_process=self._in_process,
-            attempts=trial.attempts + 1,
-            started=time.time(),
-        )
-        return self._storage.save(running)
+        trial = replace(trial, attempts=trial.attempts + 1, started=time.time())
+        return self._storage.save(replace(trial, owner=self._owner, in_process=self._in_process))
 
-    def _recover_from_dead_runs(self) -> None:
-        if not self.others_are_running():
-            return
+    def _free_trials(self, own: bool) -> None:
+        """Take back the trials of runs that have ended, and delete the files of killed ones."""
         with self._storage.writing():
+            alive, killed = set(_OWNERS_HERE), {}
+            if (path := self._storage.path) is not None:
+                pattern = f"{glob.escape(path.name)}-[0-9]*-{'[0-9a-f]' * 12}.lock"
+                files = {f.stem[len(path.name) + 1 :]: f for f in path.parent.glob(pattern)}
+                killed = {owner: file for owner, file in files.items() if not _is_locked(file)}
+                alive = files.keys() - killed.keys()
             for trial in self._storage.trials:
-                if trial.owner is not None and not self._owner.sees_alive(trial.owner):
+                is_ending = own if trial.owner == self._owner else trial.owner not in alive
+                if trial.owner is not None and is_ending:
                     # A point that ran in a worker cannot have killed the tuner.
-                    freed = _after_death(trial) if trial.in_process else replace(trial, owner=None)
-                    self._storage.save(freed)
+                    died = trial.owner in killed and trial.in_process
+                    self._storage.save(_after_death(trial) if died else replace(trial, owner=None))
+        for file in killed.values():
+            _remove(file)
 
 
-def _is_interrupted(trial: Trial) -> bool:
-    return trial.status == "pending" and trial.attempts > 0 and trial.owner is None
+def _lock(file: Path) -> BaseFileLock:
+    # It survives a copy of the folder, unlike SQLite's locks, and filelock closes it in a forked
+    # child. The mode lets other users of the study test it.
+    return FileLock(file, timeout=0, mode=0o666)
+
+
+def _is_locked(file: Path) -> bool:
+    with suppress(OSError), _lock(file):  # filelock's Timeout is an OSError
+        return False
+    return True
+
+
+def _remove(file: Path) -> None:
+    with suppress(OSError):  # it may be gone, or another user's
+        file.unlink()
 
 
 def _after_death(trial: Trial) -> Trial:

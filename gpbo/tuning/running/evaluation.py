@@ -1,7 +1,6 @@
 """One call of the objective, here or in another process. Workers import little but this."""
 
 import math
-import sys
 import time
 import traceback
 import uuid
@@ -79,7 +78,7 @@ class Raised:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Evaluation:
     """What came of a call: a value, which is NaN if the objective raised."""
 
     value: float
@@ -100,27 +99,18 @@ class Job:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
-def evaluate(job: Job) -> Outcome:
-    """Call the objective. Whatever this raises is not the point's fault, and stops the run."""
+def evaluate(job: Job, deadline: float = math.inf) -> Evaluation | None:
+    """Call the objective, unless the job was still queued at `deadline`, a Unix time.
+
+    Whatever this raises is not the point's fault, and stops the run.
+    """
+    if time.time() > deadline:
+        return None
     objective = job.objective.unpacked()
-    callers_own = sys.exception()  # if the study is run from an except block
     start = time.perf_counter()
     try:
         value = objective(dict(job.params))
-    except (Exception, SystemExit) as exception:
-        if _follows_ctrl_c(exception, callers_own):
-            raise KeyboardInterrupt from exception
-        if isinstance(exception, SystemExit):
-            raise
-        return Outcome(math.nan, time.perf_counter() - start, Raised(exception))
+    except Exception as exception:
+        return Evaluation(math.nan, time.perf_counter() - start, Raised(exception))
     # Converting first waits for JAX, which returns before it has finished computing.
-    return Outcome(as_value(value), time.perf_counter() - start)
-
-
-def _follows_ctrl_c(exception: BaseException | None, callers_own: BaseException | None) -> bool:
-    """Whether the objective's clean-up, or a library's, turned Ctrl-C into this exception."""
-    while exception is not None and exception is not callers_own:
-        if isinstance(exception, KeyboardInterrupt):
-            return True
-        exception = exception.__context__
-    return False
+    return Evaluation(as_value(value), time.perf_counter() - start)

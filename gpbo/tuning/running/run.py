@@ -1,21 +1,44 @@
-"""The loop behind `Study.optimize`: keep the workers busy, and store each result as it comes."""
+"""The loop behind `Study.optimize`: keep the workers busy, store each result, and stop at a bug."""
 
 import math
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager
+from itertools import takewhile
 
 from bo_trial import Trial
-from gpbo.tuning.notices import notify
+from gp_progress import progress_bar
+from gpbo.tuning import results
+from gpbo.tuning.console import ctrl_c, notify
 from gpbo.tuning.proposer import Proposer
-from gpbo.tuning.running.bugs import BugDetector
-from gpbo.tuning.running.claims import Claims
-from gpbo.tuning.running.evaluation import Job, Objective, Outcome, PortableObjective
+from gpbo.tuning.running.claims import DEATH_TYPE, Claims
+from gpbo.tuning.running.evaluation import Evaluation, Job, Objective, PortableObjective
 from gpbo.tuning.running.workers import Workers, is_lost_worker
-from gpbo.tuning.storage.database import Storage
+from gpbo.tuning.storage.database import Storage, StudyFileError
 
 POLL_SECONDS = 1.0  # how often a waiting run looks for trials that another has dropped
+
+
+def bug_streak(
+    trials: list[Trial], space_size: float, has_returned: bool, is_over: bool
+) -> list[Trial]:
+    """The latest finished trials if they all raised, and are too many for a failing region.
+
+    They go by number, since in parallel the errors tend to arrive long before the successes.
+    """
+    finished = [trial for trial in reversed(trials) if trial.is_finished]
+    streak = list(takewhile(lambda trial: trial.error_type, finished))
+    earlier = finished[len(streak) :]
+    if streak and any(trial.error_type == streak[0].error_type for trial in earlier):
+        # In a small space, the points that the model avoids are in the end the only ones left.
+        limit = math.inf if space_size <= 10 * len(finished) else 15
+    elif has_returned:
+        limit = 8 if is_over else 15
+    else:
+        limit = (3 if earlier else 1) if is_over else 8
+    return streak if len(streak) >= limit else []
 
 
 class Run:
@@ -36,40 +59,53 @@ class Run:
         self._objective = PortableObjective(objective)
         self._deadline = time.monotonic() + timeout
         self._on_trial = on_trial
-        self._bugs = BugDetector(storage)
-        self._in_flight: dict[Future[Outcome], Trial] = {}
-        self._stop_reason: str | None = None
         self._claims = Claims(storage, proposer, n_trials, workers.in_process)
+        self._in_flight: dict[Future[Evaluation | None], Trial] = {}
+        self._stop_reason: str | None = None
+        self._has_returned = False
+        self._exception: BaseException | None = None  # the objective's latest
+        self._file_error: StudyFileError | None = None
 
     def execute(self) -> str:
         """Run until there is a reason to stop, and return that reason."""
-        with closing(self._claims), closing(self._workers):
-            try:
-                self._run_trials()
-                if self._stop_reason is None and self._claims.others_are_running():
-                    time.sleep(POLL_SECONDS)  # a process that was just killed takes a moment to die
-                    self._run_trials()
-            except KeyboardInterrupt:
-                self._stop_reason = "interrupted"
-            finally:
-                self._save_arrived_results()
+        try:
+            with ctrl_c(hold=False) as check, self._claims.held(), closing(self._workers):
+                try:
+                    self._run_trials(check)
+                    if self._stop_reason is None and self._claims.others_are_running():
+                        time.sleep(POLL_SECONDS)  # a process just killed takes a moment to die
+                        self._run_trials(check)
+                finally:
+                    self._save_arrived_results()
+        except KeyboardInterrupt:
+            self._stop_reason = "interrupted"
+        except StudyFileError as error:
+            self._file_error = error
+        if self._file_error is not None:
+            raise self._file_error
         return self._conclude()
 
-    def _run_trials(self) -> None:
+    def _run_trials(self, check_ctrl_c: Callable[[], None]) -> None:
         while True:
-            self._collect()
-            if self._start_one():
-                continue
+            check_ctrl_c()
+            try:
+                self._collect()
+                if self._start_one(check_ctrl_c):
+                    continue
+            except StudyFileError as error:
+                self._stop_for(error)
+            if self._stop_reason and self._workers.can_withdraw:
+                self._in_flight = {f: t for f, t in self._in_flight.items() if not f.cancel()}
             if not self._in_flight:
                 return
             wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
 
-    def _start_one(self) -> bool:
+    def _start_one(self, check_ctrl_c: Callable[[], None]) -> bool:
         if self._stop_reason is None and time.monotonic() >= self._deadline:
             self._stop_reason = "timeout"
         if self._stop_reason or len(self._in_flight) >= self._workers.count:
             return False
-        if self._bugs.suspects_bug():  # a trial still in flight may yet clear the objective
+        if self._bug_streak(is_over=False):  # a trial still in flight may yet clear the objective
             return False
         # Where jobs die together, a suspect runs alone, so that a second death is its own.
         isolated = self._workers.isolated
@@ -78,10 +114,18 @@ class Run:
         trial = self._claims.claim(accept_suspect=isolated or not self._in_flight)
         if trial is None:
             return False
-        self._bugs.release_locals()
+        # Free what the last traceback holds, such as a model that ran out of GPU memory. Until
+        # now, a debugger could still have inspected a bug.
+        exception = self._exception
+        while exception is not None:
+            traceback.clear_frames(exception.__traceback__)
+            exception = exception.__context__
+        check_ctrl_c()
+        job, seconds_left = Job(self._objective, trial.params), self._deadline - time.monotonic()
         try:
-            self._in_flight[self._workers.submit(Job(self._objective, trial.params))] = trial
+            self._in_flight[self._workers.submit(job, seconds_left)] = trial
         except SystemExit:  # uncounted, this point would end every later run too
+            check_ctrl_c()  # which the objective may have answered with an exit
             self._claims.record_death(trial.number)
             raise
         return True
@@ -92,23 +136,27 @@ class Run:
             if trial.is_finished and self._on_trial(trial):
                 self._stop_reason = "callback"
 
-    def _store(self, future: Future[Outcome]) -> Trial:
-        number = self._in_flight[future].number
+    def _store(self, future: Future[Evaluation | None]) -> Trial:
+        trial, raised = self._in_flight[future], None
         if future.cancelled():
             raise RuntimeError(
-                f"The executor cancelled trial {number}: was it shut down? Every result is kept. "
-                "Call again with a working executor to go on."
+                f"The executor cancelled trial {trial.number}: was it shut down? Every result is "
+                "kept. Call again with a working executor to go on."
             )
-        error, raised = future.exception(), None
-        if error is not None and is_lost_worker(error):
-            trial = self._claims.record_death(number)
-        else:
-            outcome = future.result()
-            trial, raised = self._claims.record(number, outcome), outcome.raised
+        try:
+            if is_lost_worker(future.exception()):
+                trial = self._claims.record_death(trial.number)
+            elif (evaluation := future.result()) is None:
+                self._stop_reason = self._stop_reason or "timeout"
+            else:
+                trial, raised = self._claims.record(trial.number, evaluation), evaluation.raised
+        except StudyFileError as error:  # which holds the result
+            self._stop_for(error)
         del self._in_flight[future]
-        if trial.is_finished:
-            self._storage.refresh()
-            self._bugs.observe(trial, raised.exception if raised else None)
+        if trial.is_finished and trial.error_type:
+            self._exception = raised.exception if raised else RuntimeError(trial.error)
+        elif trial.is_finished:
+            self._has_returned = True
         return trial
 
     def _save_arrived_results(self) -> None:
@@ -118,20 +166,40 @@ class Run:
         """
         for future in list(self._in_flight):
             arrived = future.done() and not future.cancelled() and future.exception() is None
-            if arrived and math.isfinite(future.result().value):
-                with suppress(OSError):  # the storage itself may be what ended the loop
-                    self._store(future)
+            if arrived and (evaluation := future.result()) and math.isfinite(evaluation.value):
+                self._store(future)
+
+    def _stop_for(self, error: StudyFileError) -> None:
+        if self._file_error is None and not all(future.done() for future in self._in_flight):
+            notify(f"{error} Waiting for the trials that are running.")
+        self._file_error, self._stop_reason = error, "error"
+
+    def _bug_streak(self, is_over: bool) -> list[Trial]:
+        trials = [] if self._exception is None else self._storage.trials
+        return bug_streak(trials, self._storage.space.size, self._has_returned, is_over)
+
+    def _cancel_bug_streak(self, is_over: bool) -> int:
+        if not self._bug_streak(is_over):
+            return 0
+        with self._storage.writing():
+            return len([self._storage.save(t.cancelled()) for t in self._bug_streak(is_over)])
 
     def _conclude(self) -> str:
         if self._stop_reason == "interrupted":
             notify("Interrupted. Every result is kept, and the same call goes on from here.")
-            if self._bugs.has_only_raised():
-                notify(f"All {self._bugs.cancel_streak()} trial(s) had raised, and were cancelled.")
+            only_raised = all(t.error_type for t in self._storage.trials if t.is_finished)
+            if only_raised and (count := self._cancel_bug_streak(is_over=True)):
+                notify(f"All {count} trial(s) had raised, and were cancelled.")
             return self._stop_reason
         others_are_running = self._claims.others_are_running()
-        budget_is_spent = self._stop_reason != "callback" and not others_are_running
-        if self._bugs.suspects_bug(out_of_trials=budget_is_spent):
-            raise self._bugs.error(self._bugs.cancel_streak())
+        is_over = self._stop_reason != "callback" and not others_are_running
+        if self._exception is not None and (count := self._cancel_bug_streak(is_over)):
+            self._exception.add_note(
+                f"The objective raised in {count} trial(s) in a row, which looks like a bug. They "
+                "were cancelled, and do not count toward n_trials. Fix it and call again; or, if "
+                "such points are meant to fail, catch the error and return float('nan')."
+            )
+            raise self._exception
         if self._stop_reason is not None:
             return self._stop_reason
         if self._claims.space_is_used_up:
@@ -140,3 +208,30 @@ class Run:
         if others_are_running:
             notify("Another process is running the last trials.")
         return "n_trials"
+
+
+@contextmanager
+def progress_report(
+    storage: Storage, n_trials: int | None, enabled: bool
+) -> Iterator[Callable[[Trial], None]]:
+    """Say what is resumed, and yield a function that shows each finished trial on a bar."""
+    finished = sum(trial.is_finished for trial in storage.refresh())
+    if storage.trials and (enabled or storage.path is not None):
+        left = "" if n_trials is None else f"; {max(n_trials - finished, 0)} left to run"
+        summary = results.summary(storage.trials, storage.direction)
+        notify(f"Resuming {storage.name}: {summary}{left}.")
+    errors_shown: set[str | None] = {None, DEATH_TYPE}
+
+    def show(trial: Trial) -> None:
+        if trial.error_type not in errors_shown:
+            errors_shown.add(trial.error_type)
+            notify(f"Trial {trial.number} failed with {trial.error}")
+        trials = storage.trials
+        if done := [other for other in trials if other.status == "done"]:
+            best, share = results.best(done, storage.direction).value, results.tuner_share(trials)
+            bar.set_postfix_str(f"best {best:.6g}, tuner {share:.0%}", refresh=False)
+        bar.update(sum(other.is_finished for other in trials) - bar.n)
+
+    with progress_bar(total=n_trials, description="Tuning", enabled=enabled) as bar:
+        bar.n = bar.last_print_n = bar.initial = finished
+        yield show if enabled else lambda trial: None

@@ -5,17 +5,14 @@ import signal
 import sys
 import threading
 import time
-from concurrent.futures import (
-    BrokenExecutor,
-    Executor,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-)
-from typing import Any, Protocol
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures.process import ProcessPoolExecutor
+from typing import Any
 
-from gpbo.tuning.running.evaluation import Job, Outcome, evaluate
+from gpbo.tuning.console import ctrl_c
+from gpbo.tuning.running.evaluation import Evaluation, Job, evaluate
 
+POOL_SETTINGS = ("max_workers", "mp_context", "initializer", "initargs", "max_tasks_per_child")
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -28,21 +25,26 @@ THREAD_VARIABLES = (
 )
 
 
-class Workers(Protocol):
-    """Something that runs jobs.
+class Workers:
+    """Runs jobs. This base class runs each at once, in the calling thread.
 
     Attributes:
         count: how many jobs to keep in flight.
         in_process: whether a job that crashes takes this process with it.
         isolated: whether a job that crashes leaves the other jobs unharmed.
+        can_withdraw: whether cancelling a future succeeds only if its job has not started.
     """
 
-    count: int
-    in_process: bool
-    isolated: bool
+    count = 1
+    in_process = True
+    isolated = True
+    can_withdraw = False
 
-    def submit(self, job: Job) -> Future[Outcome]:
-        """Start a job."""
+    def submit(self, job: Job, seconds_left: float) -> Future[Evaluation | None]:
+        """Start a job. If it has to queue for longer than `seconds_left`, its result is None."""
+        future: Future[Evaluation | None] = Future()
+        future.set_result(evaluate(job))
+        return future
 
     def close(self) -> None:
         """Abandon unfinished jobs, and stop any process that this object started."""
@@ -51,7 +53,7 @@ class Workers(Protocol):
 def choose_workers(n_parallel: int | None, executor: Executor | None) -> Workers:
     """The workers that these arguments of `optimize` ask for. Nothing is started yet."""
     if executor is None:
-        return LocalProcesses(n_parallel) if n_parallel and n_parallel > 1 else ThisProcess()
+        return LocalProcesses(n_parallel) if n_parallel and n_parallel > 1 else Workers()
     if not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
@@ -69,7 +71,7 @@ def choose_workers(n_parallel: int | None, executor: Executor | None) -> Workers
     return UsersExecutor(executor, n_parallel)
 
 
-def is_lost_worker(error: BaseException) -> bool:
+def is_lost_worker(error: BaseException | None) -> bool:
     """Whether a future's exception means that its worker died, or that the objective exited."""
     dask = sys.modules.get("distributed")
     return isinstance(error, BrokenExecutor | SystemExit) or (
@@ -77,23 +79,7 @@ def is_lost_worker(error: BaseException) -> bool:
     )
 
 
-class ThisProcess:
-    """Runs each job at once, in the calling thread."""
-
-    count = 1
-    in_process = True
-    isolated = True
-
-    def submit(self, job: Job) -> Future[Outcome]:
-        future: Future[Outcome] = Future()
-        future.set_result(evaluate(job))
-        return future
-
-    def close(self) -> None:
-        pass
-
-
-class LocalProcesses:
+class LocalProcesses(Workers):
     """Local loky workers, each in a pool of its own.
 
     One death breaks a whole pool without saying whose it was. With one worker to a pool, it
@@ -101,28 +87,27 @@ class LocalProcesses:
     """
 
     in_process = False
-    isolated = True
 
     def __init__(self, count: int) -> None:
         self.count = count
-        self._latest: dict[Any, Future[Outcome] | None] = {}  # each pool's last job
+        self._latest: dict[Any, Future[Evaluation | None]] = {}  # each pool's last job
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job, seconds_left: float) -> Future[Evaluation | None]:
         _ = job.objective.payload  # fail here, clearly, if the objective cannot be sent
-        idle = (pool for pool, future in self._latest.items() if future and future.done())
-        pool = next(idle, None) or self._start_pool()
-        self._latest[pool] = None
-        try:
-            future = self._latest[pool] = pool.submit(evaluate, job)
-        except BrokenExecutor:
-            del self._latest[pool]
-            pool.shutdown()
-            return self.submit(job)
+        idle = (pool for pool, future in self._latest.items() if future.done())
+        with ctrl_c(hold=True):  # a pool that is half started cannot be shut down
+            pool = next(idle, None) or self._start_pool()
+            try:
+                future = self._latest[pool] = pool.submit(evaluate, job)
+            except BrokenExecutor:
+                self._latest.pop(pool, None)
+                pool.shutdown()
+                return self.submit(job, seconds_left)
         return future
 
     def close(self) -> None:
         for pool, future in self._latest.items():
-            pool.shutdown(kill_workers=not (future and future.done()))
+            pool.shutdown(kill_workers=not future.done())
 
     def _start_pool(self) -> Any:
         from joblib.externals import loky
@@ -146,12 +131,14 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A handler, since the programs that an objective launches would inherit SIG_IGN.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
     if os.name == "posix":  # elsewhere a parent's id outlives it
         threading.Thread(target=exit_when_orphaned, daemon=True).start()
 
 
-class UsersExecutor:
+class UsersExecutor(Workers):
     """An executor that belongs to the caller, and is never shut down here."""
 
     isolated = False
@@ -159,18 +146,23 @@ class UsersExecutor:
     def __init__(self, executor: Executor, count: int) -> None:
         self.count = count
         self.in_process = isinstance(executor, ThreadPoolExecutor)
+        # Dask's futures report success in cancelling a job that is running.
+        self.can_withdraw = isinstance(executor, ThreadPoolExecutor | ProcessPoolExecutor)
         self._original = self._executor = executor
-        self._futures: list[Future[Outcome]] = []
+        self._futures: list[Future[Evaluation | None]] = []
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job, seconds_left: float) -> Future[Evaluation | None]:
+        deadline = time.time() + seconds_left
         try:
-            future = self._executor.submit(evaluate, job)
+            future = self._executor.submit(evaluate, job, deadline)
         except BrokenExecutor as error:
             if not isinstance(self._executor, ProcessPoolExecutor):
                 error.add_note("Every result is kept. Call again with a new executor to go on.")
                 raise
-            self._executor = _pool_like(self._executor)
-            future = self._executor.submit(evaluate, job)
+            # Python's pool is unusable after one death, so the run goes on in a copy of it.
+            settings = {name: getattr(self._executor, f"_{name}") for name in POOL_SETTINGS}
+            self._executor = ProcessPoolExecutor(**settings)
+            future = self._executor.submit(evaluate, job, deadline)
         self._futures = [*(other for other in self._futures if not other.done()), future]
         return future
 
@@ -179,10 +171,3 @@ class UsersExecutor:
             future.cancel()
         if self._executor is not self._original:
             self._executor.shutdown(wait=all(future.done() for future in self._futures))
-
-
-def _pool_like(broken: Any) -> ProcessPoolExecutor:
-    """Python's pool is unusable after one death, so the run goes on in a copy of it."""
-    return ProcessPoolExecutor(
-        broken._max_workers, broken._mp_context, broken._initializer, broken._initargs
-    )

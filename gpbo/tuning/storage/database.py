@@ -1,7 +1,7 @@
-"""A study's SQLite database, in a file or in memory, with a mirror of it in Python objects.
+"""A study in Python objects, kept in step with its SQLite file if it has one.
 
-Only committed rows reach the mirror, so an error or Ctrl-C cannot put the two out of step. A file
-is open only during a transaction: there is nothing to close, and nothing for a fork to inherit.
+Only committed changes reach the objects, so an error or Ctrl-C cannot put them ahead of the file.
+The file is open only during a transaction: there is nothing to close, or for a fork to inherit.
 """
 
 import itertools
@@ -9,16 +9,17 @@ import os
 import sqlite3
 import threading
 import uuid
-import weakref
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from bo_space import Space
 from bo_trial import Trial
-from gpbo.tuning.notices import notify
-from gpbo.tuning.storage import format as bo_format
+from gpbo.tuning.console import notify
+from gpbo.tuning.storage import format as layout
+from gpbo.tuning.storage.format import COLUMNS, Row
 
 # One lock for all studies, because closing any handle on a file drops every POSIX lock that the
 # process holds on it, and two Study objects may share a file.
@@ -26,187 +27,264 @@ _THREAD_LOCK = threading.RLock()
 _SECONDS_BEFORE_NOTICE = 10
 
 
+class StudyFileError(OSError):
+    """A study's file cannot be used. If the study was open, `.study` holds every result."""
+
+
 class Storage:
-    """The stored study. Its attributes are current as of the last transaction's start.
+    """The stored study. Its attributes are current as of the last transaction.
 
     Attributes:
         path: the file, or None in memory.
         spaces: every space that the study has had; the last is in force.
-        trials: by number.
+        numbered: the trials by number, in order. A file may lack some numbers.
+        rescue: makes the `.study` of a StudyFileError.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        # Resolved now, since the objective may change the working directory.
-        self.path = None if path is None else Path(path).expanduser().resolve()
+        self.path: Path | None = None
+        if path is not None and os.fspath(path) != ":memory:":
+            self.path = Path(path).expanduser().resolve()  # now, as an objective may change folder
         self.name = "the study" if self.path is None else self.path.name
+        self.direction, self.seed = "", 0
         self.spaces: list[Space] = []
-        self.trials: list[Trial] = []
-        self.direction = ""
-        self.seed = 0
+        self.numbered: dict[int, Trial] = {}
+        self.rescue: Callable[[], object] | None = None
         self._id: str | None = None
-        self._revision = 0
-        self._memory = self._memory_database() if path is None else None
-        self._writer: sqlite3.Connection | None = None
+        self._rows: dict[int, Row] = {}
+        self._last_row: Row | None = None
+        self._new_trials: list[Trial] = []
+        self._new_spaces: list[Space] = []
+        self._unsaved: dict[str, Trial] = {}  # results that the file did not take
 
     @property
     def space(self) -> Space:
         """The space in force."""
         return self.spaces[-1]
 
-    def create_or_open(self, space: Space, direction: str, seed: int) -> None:
-        """Start a study with these settings, unless one is stored already."""
-        if self.path is not None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._refuse_other_files(self.path)
-        with self._transaction("BEGIN", create=True) as database:
-            is_new = not _has_tables(database)
-        if is_new:
-            with self._transaction("BEGIN EXCLUSIVE") as database:
-                if not _has_tables(database):  # another process may have been quicker
-                    for statement in bo_format.SCHEMA:
-                        database.execute(statement)
-                    settings = (uuid.uuid4().hex, direction, str(seed))
-                    database.execute("INSERT INTO study VALUES (?, ?, ?)", settings)
-                    _insert_space(database, space)
-        self.open()
+    @property
+    def trials(self) -> list[Trial]:
+        """The trials, in order."""
+        return list(self.numbered.values())
 
-    def open(self) -> None:
-        """Read a stored study."""
-        if self.path is not None:
-            self._refuse_other_files(self.path)
-        with self._transaction("BEGIN") as database:
-            if not _has_tables(database):
-                raise ValueError(f"{self.path} is empty. Start it with Study(space, path=...).")
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version != bo_format.VERSION:
-                raise ValueError(
-                    f"{self.path} has format version {version}, and this gpbo reads version "
-                    f"{bo_format.VERSION}. Upgrade gpbo to open it."
-                )
-            self._id, self.direction, seed = database.execute("SELECT * FROM study").fetchone()
-            self.seed = int(seed)
-            self._pull(database)
+    @property
+    def next_number(self) -> int:
+        """The number of a new trial."""
+        return next(reversed(self.numbered), -1) + 1
+
+    def create(
+        self, direction: str, seed: int, spaces: list[Space], trials: Sequence[Trial] = ()
+    ) -> bool:
+        """Store this study, or else open the one that is there. Return whether it is new."""
+        if self.path is None:
+            self.direction, self.seed, self.spaces = direction, seed, spaces
+            self.numbered = {trial.number: trial for trial in trials}
+            return True
+        with _THREAD_LOCK, self._explaining():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with _transaction(self.path, "BEGIN", mode="rwc") as database:
+                is_new = not layout.version(database)
+            if is_new:
+                with _transaction(self.path, "BEGIN EXCLUSIVE") as database:
+                    if is_new := not layout.version(database):  # another process may be quicker
+                        layout.migrate(database)
+                        database.execute(
+                            "INSERT INTO study (id, direction, seed) VALUES (?, ?, ?)",
+                            (uuid.uuid4().hex, direction, str(seed)),
+                        )
+                        self._push(database, spaces, trials)
+        self.refresh()
+        return is_new
+
+    def copy(self, path: str | os.PathLike[str] | None) -> "Storage":
+        """A new study with all that is known here, unsaved results included, and no run's claim."""
+        with _THREAD_LOCK:
+            trials = dict(self.numbered)
+            for trial in self._unsaved.values():
+                if trial.number in trials and trials[trial.number].started != trial.started:
+                    trial = replace(trial, number=max(trials) + 1)
+                trials[trial.number] = trial
+            copy, unclaimed = Storage(path), [replace(t, owner=None) for t in trials.values()]
+            if not copy.create(self.direction, self.seed, self.spaces, unclaimed):
+                raise FileExistsError(f"{copy.path} holds a study already. Use another path.")
+        return copy
 
     def refresh(self) -> list[Trial]:
-        """Bring the mirror up to date, and return its trials."""
+        """Read the file, and return the trials."""
         with self.reading():
             return self.trials
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Bring the mirror up to date, and keep other threads from changing it meanwhile."""
-        with self._transaction("BEGIN") as database:
-            self._pull(database)
+        """Read the file, and keep other threads from changing the study meanwhile."""
+        with _THREAD_LOCK:
+            if self.path is not None:
+                with (
+                    self._explaining(),
+                    _transaction(self.path, "BEGIN") as stored,
+                    layout.migrated(stored) as database,
+                ):
+                    self._pull(database)
             yield
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Shut other processes out. What is saved inside is durable on exit: all of it or none."""
-        with self._transaction("BEGIN EXCLUSIVE") as database:
-            self._pull(database)
-            self._writer = database
+        """Shut other processes out. What is saved inside is durable on exit: all of it or none.
+
+        The block runs even if the file is unusable, so that the error can hold its results.
+        """
+        with _THREAD_LOCK, self._explaining():
+            self._new_trials, self._new_spaces = [], []
+            trials, spaces, rows, has_run = self._new_trials, self._new_spaces, [], False
             try:
-                yield
-            finally:
-                self._writer = None
+                if self.path is None:
+                    yield
+                else:
+                    with _transaction(self.path, "BEGIN EXCLUSIVE") as database:
+                        layout.migrate(database)
+                        self._pull(database)
+                        has_run = True
+                        yield
+                        rows = self._push(database, spaces, trials)
+            except (sqlite3.DatabaseError, OSError):
+                if self.path is not None and not has_run:
+                    yield
+                if not spaces:  # or else the trials are only carried over to a new space
+                    self._unsaved |= {_describe(t): t for t in trials if t.is_finished}
+                raise
+            ended = {trial.number for trial in trials if spaces or trial.status != "pending"}
+            self._unsaved = {key: t for key, t in self._unsaved.items() if t.number not in ended}
+            # New containers, as another thread may be reading the old ones.
+            self.numbered = self.numbered | {trial.number: trial for trial in trials}
+            self.spaces = self.spaces + spaces
+            for row in rows:
+                self._rows[row[0]] = self._last_row = row
 
     def save(self, trial: Trial) -> Trial:
-        """Insert or replace a trial, inside `writing`."""
-        assert self._writer is not None
-        self._writer.execute(bo_format.SAVE_TRIAL, bo_format.trial_to_row(trial))
-        return trial
+        """Store a new or changed trial, inside `writing`."""
+        self._new_trials.append(trial.detached())
+        return trial.detached()
 
     def save_space(self, space: Space) -> None:
         """Put a new space in force, inside `writing`."""
-        assert self._writer is not None
-        _insert_space(self._writer, space)
+        self._new_spaces.append(space)
+
+    def _push(
+        self, database: sqlite3.Connection, spaces: list[Space], trials: Sequence[Trial]
+    ) -> list[Row]:
+        for text in map(layout.space_to_text, spaces):
+            database.execute("INSERT INTO spaces (parameters) VALUES (?)", (text,))
+        first = self._last_row[-1] + 1 if self._last_row else 1
+        rows = [layout.trial_to_row(t, revision) for revision, t in enumerate(trials, first)]
+        for row in rows:
+            verb = "REPLACE" if row[0] in self.numbered else "INSERT"
+            marks = ", ".join("?" * len(row))
+            database.execute(f"{verb} INTO trials ({COLUMNS}) VALUES ({marks})", row)
+        return rows
 
     def _pull(self, database: sqlite3.Connection) -> None:
-        if not _has_tables(database) or self._id != _study_id(database):
-            raise RuntimeError(f"{self.path} has been replaced. Open it again with Study.load.")
-        new_spaces = database.execute(
-            "SELECT parameters FROM spaces WHERE number > ? ORDER BY number", (len(self.spaces),)
-        )
-        self.spaces += [bo_format.space_from_text(text) for (text,) in new_spaces]
-        changed = database.execute("SELECT * FROM trials WHERE revision > ?", (self._revision,))
-        if rows := sorted(changed, key=lambda row: row["number"]):
-            trials = list(self.trials)  # a new list, as another thread may be reading the old one
-            for trial in map(bo_format.trial_from_row, rows):
-                trials[trial.number : trial.number + 1] = [trial]  # replaces or appends
-            self.trials = trials
-            self._revision = max(row["revision"] for row in rows)
+        """Take in what others have written, which must continue all that was seen before."""
+        settings = database.execute("SELECT id, direction, seed FROM study").fetchone()
+        if settings is None:
+            raise sqlite3.DataError("it is empty. Start it with Study(space, path=...)")
+        if self._id not in (None, settings[0]):
+            raise sqlite3.DataError("it has been replaced by another study, which Study.load opens")
+        texts = database.execute("SELECT parameters FROM spaces ORDER BY number").fetchall()
+        select = f"SELECT {COLUMNS} FROM trials ORDER BY"
+        last_row = database.execute(f"{select} revision DESC LIMIT 1").fetchone()
+        if last_row == self._last_row and len(texts) == len(self.spaces):
+            return
+        spaces = [layout.space_from_text(text) for (text,) in texts]
+        rows = {row[0]: row for row in database.execute(f"{select} number")}
+        changed = {n: layout.trial_from_row(r) for n, r in rows.items() if r != self._rows.get(n)}
+        if (
+            spaces[: len(self.spaces)] != self.spaces
+            or any(n not in rows or rows[n][-1] < row[-1] for n, row in self._rows.items())
+            or not all(_continues(new, self.numbered.get(n, new)) for n, new in changed.items())
+        ):
+            raise sqlite3.DataError("it has been replaced by an older copy, which Study.load opens")
+        self._id, self.direction, self.seed = settings[0], settings[1], int(settings[2])
+        self.spaces = self.spaces + spaces[len(self.spaces) :]
+        self.numbered = dict(sorted((self.numbered | changed).items()))
+        self._rows, self._last_row = rows, last_row
 
     @contextmanager
-    def _transaction(self, begin: str, create: bool = False) -> Iterator[sqlite3.Connection]:
+    def _explaining(self) -> Iterator[None]:
+        """Give a failure of the file its cause, and the way to keep the results."""
         try:
-            with (
-                _THREAD_LOCK,
-                nullcontext(self._memory) if self._memory else self._connect(create) as database,
-                database,  # commits, or rolls back on an exception
-            ):
-                self._begin_when_free(database, begin)
-                yield database
-        except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                raise ValueError(f"{self.path} is damaged ({error}). Restore a copy.") from error
-            raise OSError(f"Could not use {self.path or self.name}: {error}.") from error
+            yield
+        except (sqlite3.DatabaseError, OSError) as error:
+            if self.path is None:
+                raise
+            message = f"Could not use {self.path}: {_cause(self.path, error)}."
+            if self.rescue is None:
+                if isinstance(error, FileNotFoundError):
+                    raise FileNotFoundError(f"There is no study at {self.path}.") from None
+                is_access = isinstance(error, sqlite3.OperationalError | OSError)
+                raise (StudyFileError if is_access else ValueError)(message) from error
+            unsaved = f" Not saved: {'; '.join(self._unsaved)}." if self._unsaved else ""
+            explained = StudyFileError(
+                f"{message}{unsaved} This error's .study holds every result, in memory. Keep them "
+                "with error.study.save(another_path)."
+            )
+            vars(explained)["study"] = self.rescue()
+            raise explained from error
 
-    def _connect(self, create: bool) -> closing[sqlite3.Connection]:
-        assert self.path is not None
-        if not create and not self.path.exists():
-            raise FileNotFoundError(f"There is no study at {self.path}.")
-        address = f"{self.path.as_uri()}?mode={'rwc' if create else 'rw'}"
-        database = sqlite3.connect(address, uri=True, timeout=1, isolation_level=None)
-        database.row_factory = sqlite3.Row
-        return closing(database)
 
-    def _begin_when_free(self, database: sqlite3.Connection, begin: str) -> None:
-        """Wait for the file without limit, as giving up would lose a result; Ctrl-C still works."""
+def address(path: PurePath) -> str:
+    """A file's URI. That of `Path.as_uri` makes a Windows share a host, which SQLite refuses."""
+    return f"file:///{quote(os.fsencode(path.as_posix().removeprefix('/')))}"
+
+
+@contextmanager
+def _transaction(path: Path, begin: str, mode: str = "rw") -> Iterator[sqlite3.Connection]:
+    """Waits for the file without limit, as giving up would lose a result; Ctrl-C still works."""
+    if path.is_dir() or ((mode == "rw" or path.exists()) and not layout.is_study_or_empty(path)):
+        raise sqlite3.DataError("it is not a study, and was left alone. Use another path")
+    uri = f"{address(path)}?mode={mode}"
+    with closing(sqlite3.connect(uri, uri=True, timeout=1, isolation_level=None)) as database:
         for seconds_waited in itertools.count(1):
             try:
                 database.rollback()
                 database.execute("PRAGMA synchronous = EXTRA")  # a commit survives a power cut
                 database.execute(begin)
                 database.execute("PRAGMA schema_version")  # a plain BEGIN locks at its first read
-                return
+                break
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                     raise
             if seconds_waited == _SECONDS_BEFORE_NOTICE:
-                notify(f"Waiting for another program to unlock {self.name}.")
-
-    @staticmethod
-    def _refuse_other_files(path: Path) -> None:
-        with _THREAD_LOCK:
-            if path.is_dir() or (path.exists() and not bo_format.is_study_or_empty(path)):
-                raise ValueError(f"{path} is not a study, and was left alone. Use another path.")
-
-    def _memory_database(self) -> sqlite3.Connection:
-        database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-        database.row_factory = sqlite3.Row
-        weakref.finalize(self, database.close)
-        return database
-
-    # A study can be copied, or returned from a worker process, though a connection cannot.
-    def __getstate__(self) -> dict[str, Any]:
-        with _THREAD_LOCK:
-            return vars(self) | {"_memory": self._memory and self._memory.serialize()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if self.path is None:
-            self._memory = self._memory_database()
-            self._memory.deserialize(state["_memory"])
+                notify(f"Waiting for another program to unlock {path.name}.")
+        with database:  # commits, or rolls back on an exception
+            yield database
 
 
-def _has_tables(database: sqlite3.Connection) -> bool:
-    return database.execute("SELECT 1 FROM sqlite_master").fetchone() is not None
+def _continues(new: Trial, old: Trial) -> bool:
+    """Whether `new` is a later state of `old`, by the times that each event leaves on a trial."""
+
+    def times(trial: Trial) -> set[float | None]:
+        return {None, trial.finished, *(version["replaced"] for version in trial.history)}
+
+    return (new.started == old.started or new.attempts > old.attempts) and times(old) <= times(new)
 
 
-def _study_id(database: sqlite3.Connection) -> str:
-    return database.execute("SELECT id FROM study").fetchone()["id"]
+def _cause(path: Path, error: Exception) -> str:
+    name = getattr(error, "sqlite_errorname", "")
+    folder = next(filter(os.path.exists, path.parents), path.parent)
+    if isinstance(error, FileNotFoundError) or name == "SQLITE_READONLY_DBMOVED":
+        return "it has been deleted or moved"
+    if isinstance(error, sqlite3.DataError):
+        return str(error)
+    if name in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return f"it is damaged ({error}). Restore a copy"
+    if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+        return f"the disk or a quota is full, or the disk is failing ({error}). Free some space"
+    for kind, place in ("folder", folder), ("file", path):
+        if os.path.exists(place) and not os.access(place, os.W_OK):
+            return f"the {kind} {place} is read-only. Make it writable, or use another path"
+    return str(error)
 
 
-def _insert_space(database: sqlite3.Connection, space: Space) -> None:
-    text = bo_format.space_to_text(space)
-    database.execute("INSERT INTO spaces (parameters) VALUES (?)", (text,))
+def _describe(trial: Trial) -> str:
+    result = "a failure" if trial.value is None else f"the value {trial.value!r}"
+    return f"{result} of trial {trial.number}, at {trial.params}"

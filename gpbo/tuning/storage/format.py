@@ -1,41 +1,46 @@
-"""The layout of a study's SQLite file: how spaces and trials become rows, and come back."""
+"""The layout of a study's SQLite file: its versions, and how spaces and trials become rows."""
 
 import json
 import sqlite3
-from dataclasses import asdict, fields
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from bo_space import Choice, Integer, Real, Space, plain_option
 from bo_trial import Trial
 
-VERSION = 1
 APPLICATION_ID = b"gpbo"  # SQLite keeps these four bytes at offset 68 of the file
 
-SCHEMA = (
-    f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}",
-    f"PRAGMA user_version = {VERSION}",
-    "CREATE TABLE study (id TEXT NOT NULL, direction TEXT NOT NULL, seed TEXT NOT NULL)",
-    "CREATE TABLE spaces (number INTEGER PRIMARY KEY, parameters TEXT NOT NULL)",
-    """CREATE TABLE trials (
-        number INTEGER PRIMARY KEY, params TEXT NOT NULL, status TEXT NOT NULL, value REAL,
-        info TEXT NOT NULL, error TEXT, error_type TEXT, key TEXT, history TEXT NOT NULL,
-        started REAL NOT NULL, finished REAL, seconds REAL, tuner_seconds REAL NOT NULL,
-        attempts INTEGER NOT NULL, deaths INTEGER NOT NULL, owner TEXT,
-        in_process INTEGER NOT NULL, revision INTEGER NOT NULL
-    )""",
-    "CREATE INDEX trials_by_revision ON trials (revision)",
+# Entry n takes a file from version n to n + 1, and an empty file is version 0. To change the
+# format, append an entry: files that were made by the earlier ones exist.
+MIGRATIONS = [
+    (
+        f"PRAGMA application_id = {int.from_bytes(APPLICATION_ID)}",
+        "CREATE TABLE study (id TEXT NOT NULL, direction TEXT NOT NULL, seed TEXT NOT NULL)",
+        "CREATE TABLE spaces (number INTEGER PRIMARY KEY, parameters TEXT NOT NULL)",
+        """CREATE TABLE trials (
+            number INTEGER PRIMARY KEY, params TEXT NOT NULL, status TEXT NOT NULL, value REAL,
+            info TEXT NOT NULL, error TEXT, error_type TEXT, key TEXT, history TEXT NOT NULL,
+            started REAL NOT NULL, finished REAL, seconds REAL, tuner_seconds REAL NOT NULL,
+            attempts INTEGER NOT NULL, deaths INTEGER NOT NULL, owner TEXT,
+            in_process INTEGER NOT NULL, revision INTEGER NOT NULL
+        )""",
+        "CREATE INDEX trials_by_revision ON trials (revision)",
+    ),
+]
+
+_FIELDS = (
+    *("number", "params", "status", "value", "info", "error", "error_type", "key", "history"),
+    *("started", "finished", "seconds", "tuner_seconds", "attempts", "deaths", "owner"),
+    "in_process",
 )
+_JSON_FIELDS = ("params", "info", "history")
+_RANGE = ("low", "high", "log", "step")
+_KINDS = {"Real": (Real, _RANGE), "Integer": (Integer, _RANGE), "Choice": (Choice, ("options",))}
 
-_COLUMNS = [field.name for field in fields(Trial)]
-_JSON_COLUMNS = ("params", "info", "history")
-_KINDS = {"Real": Real, "Integer": Integer, "Choice": Choice}
-
-# Each write takes the next revision, so that a reader can fetch only what has changed.
-SAVE_TRIAL = f"""
-    INSERT OR REPLACE INTO trials ({", ".join(_COLUMNS)}, revision)
-    VALUES ({", ".join(f":{column}" for column in _COLUMNS)},
-            (SELECT coalesce(max(revision), 0) + 1 FROM trials))"""
+Row = tuple[Any, ...]  # a trial's number first, and last its revision, which rises with each write
+COLUMNS = ", ".join([*_FIELDS, "revision"])
 
 
 def is_study_or_empty(path: Path) -> bool:
@@ -45,34 +50,67 @@ def is_study_or_empty(path: Path) -> bool:
     return not header or header[68:] == APPLICATION_ID
 
 
+def version(database: sqlite3.Connection) -> int:
+    """The version of a file, which must not be newer than ours."""
+    (found,) = database.execute("PRAGMA user_version").fetchone()
+    if found > len(MIGRATIONS):
+        raise sqlite3.DataError(
+            f"it has format version {found}, and this gpbo reads up to version {len(MIGRATIONS)}. "
+            "Upgrade gpbo to open it"
+        )
+    return found
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    """Bring a database to the latest version, within the caller's transaction."""
+    for old in range(version(database), len(MIGRATIONS)):
+        for statement in (*MIGRATIONS[old], f"PRAGMA user_version = {old + 1}"):
+            database.execute(statement)
+
+
+@contextmanager
+def migrated(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    """A database to read in the latest version. An older one is migrated in a copy in memory."""
+    if version(database) == len(MIGRATIONS):
+        yield database
+        return
+    with closing(sqlite3.connect(":memory:")) as copy:
+        database.backup(copy)
+        migrate(copy)
+        yield copy
+
+
 def space_to_text(space: Space) -> str:
     """A space as JSON."""
-    return json.dumps({name: {"kind": type(p).__name__, **asdict(p)} for name, p in space.items()})
+    definitions = {
+        name: {"kind": kind} | {field: getattr(parameter, field) for field in fields}
+        for name, parameter in space.items()
+        for kind, (cls, fields) in _KINDS.items()
+        if isinstance(parameter, cls)
+    }
+    return json.dumps(definitions)
 
 
 def space_from_text(text: str) -> Space:
     """The inverse of `space_to_text`."""
     parameters = {}
     for name, definition in json.loads(text).items():
-        kind = _KINDS[definition.pop("kind")]
-        parameters[name] = kind(**_with_tuples(definition))
+        cls, fields = _KINDS[definition["kind"]]
+        parameters[name] = cls(*(plain_option(definition[field]) for field in fields))
     return Space(parameters)
 
 
-def trial_to_row(trial: Trial) -> dict[str, Any]:
-    """The values for `SAVE_TRIAL`."""
-    return vars(trial) | {column: json.dumps(getattr(trial, column)) for column in _JSON_COLUMNS}
+def trial_to_row(trial: Trial, revision: int) -> Row:
+    """The values of `COLUMNS`."""
+    values = vars(trial) | {field: json.dumps(getattr(trial, field)) for field in _JSON_FIELDS}
+    return *(values[field] for field in _FIELDS), revision
 
 
-def trial_from_row(row: sqlite3.Row) -> Trial:
+def trial_from_row(row: Row) -> Trial:
     """The inverse of `trial_to_row`."""
-    values = {column: row[column] for column in _COLUMNS}
-    values |= {column: json.loads(row[column]) for column in _JSON_COLUMNS}
-    for version in [values, *values["history"]]:
-        version["params"] = _with_tuples(version["params"])
+    values = dict(zip(_FIELDS, row[:-1], strict=True))
+    values |= {field: json.loads(values[field]) for field in _JSON_FIELDS}
+    for state in [values, *values["history"]]:
+        state["params"] = {name: plain_option(value) for name, value in state["params"].items()}
     values["in_process"] = bool(values["in_process"])
     return Trial(**values)
-
-
-def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: plain_option(value) for name, value in values.items()}
