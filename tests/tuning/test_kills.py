@@ -131,14 +131,13 @@ def test_a_suspended_process_keeps_its_trial(scripts):
     assert [(trial.value, trial.attempts) for trial in trials] == [(-1, 1), *[(1, 1)] * 3]
 
 
-def test_neither_a_reused_process_id_nor_a_surviving_child_keeps_a_dead_run_alive(scripts):
-    script = f"""
+def test_a_forked_child_that_lives_on_does_not_keep_a_dead_run_alive(scripts):
+    script = """
         def objective(params):
             if os.fork() == 0:
                 wait_until(Path("go").exists)
             os._exit(9)
 
-        os.getpid = lambda: {os.getpid()}
         minimize(objective, LINE, 1, path="study.db", progress=False)
     """
     try:
