@@ -9,8 +9,9 @@ from scipy.stats import qmc
 
 from bo_space import Choice, Integer, Parameter, Space
 from bo_study import Study
+from gpbo.core.sensitivity import total_effects
 from gpbo.textbook.animation import animate_predictions as animate_predictions
-from gpbo.tuning.results import Fit, require_done
+from gpbo.tuning.results import Findings, require_done
 
 IMPORTANCE_SAMPLES = 1024
 LINE_POINTS = 200
@@ -50,15 +51,10 @@ def parameter_importance(study: Study) -> dict[str, float]:
     d = len(space.free_names)
     if d == 0:
         raise ValueError("Every parameter of this study is fixed, so none has any importance.")
-    fit = Fit(study.trials, space, study.direction)
+    findings = Findings(study.trials, space, study.direction)
     draws = qmc.Sobol(2 * d, rng=np.random.default_rng(0)).random(IMPORTANCE_SAMPLES)
     rows, redrawn = space.from_unit(draws[:, :d]), space.from_unit(draws[:, d:])
-    mean, _ = fit.predict(rows)
-    effects = np.zeros(d)
-    for column in range(d):
-        changed = np.where(np.arange(d) == column, redrawn, rows)
-        effects[column] = np.mean((fit.predict(changed)[0] - mean) ** 2)
-    shares = effects / effects.sum() if np.ptp(fit.values) and effects.any() else np.zeros(d)
+    shares = total_effects(lambda rows: findings.predict(rows)[0], rows, redrawn)
     return {space.free_names[column]: float(shares[column]) for column in np.argsort(-shares)}
 
 
@@ -85,21 +81,21 @@ def plot_slice(study: Study, x: str, y: str | None = None, ax: Axes | None = Non
             raise ValueError(f"Cannot slice along {name!r}: choose from {space.free_names}.")
     if x == y:
         raise ValueError(f"Both axes are {x!r}. Name two different parameters, or only one.")
-    fit = Fit(study.trials, space, study.direction)
+    findings = Findings(study.trials, space, study.direction)
     ax = _axes(ax)
     if y is None:
-        _draw_line(ax, fit, space, x)
+        _draw_line(ax, findings, space, x)
     else:
-        _draw_map(ax, fit, space, x, y)
+        _draw_map(ax, findings, space, x, y)
     return ax
 
 
-def _draw_line(ax: Axes, fit: Fit, space: Space, name: str) -> None:
+def _draw_line(ax: Axes, findings: Findings, space: Space, name: str) -> None:
     parameter, column = space[name], space.free_names.index(name)
     grid = _grid(parameter, LINE_POINTS)
-    rows = np.tile(fit.rows[fit.best_index()], (len(grid), 1))
+    rows = np.tile(findings.rows[findings.best_index()], (len(grid), 1))
     rows[:, column] = grid
-    (mean, _), (low, high) = fit.predict(rows), fit.interval(rows, 0.95)
+    (mean, _), (low, high) = findings.predict(rows), findings.interval(rows, 0.95)
 
     positions = _positions(parameter, grid)
     if isinstance(parameter, Choice):  # no order, so no line from one option to the next
@@ -108,8 +104,8 @@ def _draw_line(ax: Axes, fit: Fit, space: Space, name: str) -> None:
     else:
         ax.fill_between(positions, low, high, color="C1", alpha=0.2, label="95% interval")
         ax.plot(positions, mean, color="C1", label="prediction")
-    tried = _positions(parameter, fit.rows[:, column])
-    ax.plot(tried, fit.values, "o", color="C0", alpha=0.5, markersize=4, label="trial")
+    tried = _positions(parameter, findings.rows[:, column])
+    ax.plot(tried, findings.values, "o", color="C0", alpha=0.5, markersize=4, label="trial")
     if isinstance(parameter, Choice):
         ax.set_xlim(-0.5, parameter.size - 0.5)
     elif parameter.log:
@@ -119,19 +115,22 @@ def _draw_line(ax: Axes, fit: Fit, space: Space, name: str) -> None:
     ax.legend()
 
 
-def _draw_map(ax: Axes, fit: Fit, space: Space, x: str, y: str) -> None:
+def _draw_map(ax: Axes, findings: Findings, space: Space, x: str, y: str) -> None:
     across, up = space[x], space[y]
     columns = [space.free_names.index(x), space.free_names.index(y)]
     x_grid, y_grid = _grid(across, MAP_POINTS), _grid(up, MAP_POINTS)
-    best = fit.best_index()
-    rows = np.tile(fit.rows[best], (len(x_grid) * len(y_grid), 1))
+    best = findings.best_index()
+    rows = np.tile(findings.rows[best], (len(x_grid) * len(y_grid), 1))
     rows[:, columns] = np.stack(np.meshgrid(x_grid, y_grid), axis=-1).reshape(-1, 2)
-    mean = fit.predict(rows)[0].reshape(len(y_grid), len(x_grid))
+    mean = findings.predict(rows)[0].reshape(len(y_grid), len(x_grid))
 
-    colours = "viridis_r" if fit.sign == 1 else "viridis"  # better is always brighter
+    colours = "viridis_r" if findings.sign == 1 else "viridis"  # better is always brighter
     mesh = ax.pcolormesh(_cell_edges(across, x_grid), _cell_edges(up, y_grid), mean, cmap=colours)
     ax.figure.colorbar(mesh, ax=ax, label="predicted objective")
-    xs, ys = _positions(across, fit.rows[:, columns[0]]), _positions(up, fit.rows[:, columns[1]])
+    xs, ys = (
+        _positions(across, findings.rows[:, columns[0]]),
+        _positions(up, findings.rows[:, columns[1]]),
+    )
     ax.plot(xs, ys, "o", color="white", markeredgecolor="black", markersize=4, label="trial")
     ax.plot(xs[best], ys[best], "*", color="C3", markersize=13, label="recommended")
     if _is_log(across):

@@ -1,26 +1,29 @@
 """GPRegressor: a Gaussian process on the user's own table, as a scikit-learn estimator."""
 
 import os
+import pickle
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
-import jax
 import numpy as np
 import pandas as pd
-from scipy.linalg import lapack
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpbo.regression.describe import Phrase, describe_terms, sentence
-from gpbo.regression.inputs import read_new_inputs
-from gpbo.regression.relevance import relevance
-from gpbo.regression.saved_file import load_model, save_model
+from gpbo.core.predictive import Predictive
+from gpbo.core.runtime import blas_threads, float64
+from gpbo.regression import saved_file
+from gpbo.regression.explanation import Phrase, describe_terms, relevance, sentence
+from gpbo.regression.old_pickles import load_old_pickle
+from gpbo.regression.saved_form import from_saved_form, to_saved_form
+from gpbo.regression.settings import Settings
 from gpbo.regression.state import FittedState
 from gpbo.regression.summary import summarize
+from gpbo.regression.table import read_new_inputs, read_table
 from gpbo.regression.training import train
 from kernels import BaseKernel, Kernel
 
@@ -85,9 +88,11 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the hyperparameters and condition on the rows of an array or a DataFrame."""
-        staged = type(self)(**self.get_params(deep=False))  # a failed fit keeps the earlier one
-        with jax.enable_x64(True):
-            staged._adopt(train(staged, X, y))
+        settings = Settings(**self.get_params(deep=False))
+        settings.check()
+        staged = type(self)(**settings._asdict())  # a failed fit keeps the earlier one
+        with float64(), blas_threads():
+            staged._adopt(train(settings, read_table(staged, X, y)))
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(staged)
         if not self.converged_:
@@ -104,20 +109,22 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
-        rows, target = self.encode(X), self.state_.target
+        rows, state = self.encode(X), self.state_
         if return_cov:
-            return target.moments(*self.state_.joint_gaussian(rows, latent))
-        if not return_std and not target.log:
-            return target.to_user(self.state_.predictor.mean(rows))
-        mean, variance = target.moments(*self.state_.gaussian(rows, latent))
-        return (mean, np.sqrt(variance)) if return_std else mean
+            predictive, latent_covariance = state.joint(rows, latent)
+            return predictive.moments()[0], predictive.covariance(latent_covariance)
+        if not return_std and not state.transform:
+            return state.mode.mean(rows) + self.intercept_
+        mean, std = state.summarized(Predictive.moments, rows, latent)
+        return (mean, std) if return_std else mean
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, latent: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The central interval that holds a new measurement with probability `level`."""
         rows = self.encode(X)
-        return self.state_.interval(rows, level, latent)
+        low, high = self.state_.summarized(lambda it: it.interval(level), rows, latent)
+        return low, high
 
     def sample_y(
         self,
@@ -129,12 +136,11 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     ) -> np.ndarray:
         """Joint draws of new measurements, as (rows, n_samples)."""
         rows = self.encode(X)
-        mean, covariance = self.state_.joint_gaussian(rows, latent)
-        # Pivoting stops at the numerical rank, which is low on a dense grid.
-        factor, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
-        root = np.tril(factor)[np.argsort(pivots), :rank]
-        draws = check_random_state(random_state).standard_normal((rank, n_samples))
-        return self.state_.target.to_user(mean[:, None] + root @ draws)
+        predictive, latent_covariance = self.state_.joint(rows, latent)
+        with blas_threads(len(rows)):
+            return predictive.samples(
+                latent_covariance, n_samples, check_random_state(random_state)
+            )
 
     def predict_components(self, X: Any, return_std: bool = False) -> Any:
         """The posterior of each additive term of the kernel: a DataFrame, or one more of stds.
@@ -157,8 +163,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
                 "Leave-one-out is approximate for a sparse model: it keeps the inducing points."
             )
             warnings.warn(message, stacklevel=2)
-        mean, variance = self.state_.target.moments(*self.state_.leave_one_out())
-        return mean, np.sqrt(variance)
+        return self.state_.leave_one_out().moments()
 
     def summary(self) -> pd.DataFrame:
         """The hyperparameters in the user's units, and the log marginal likelihood."""
@@ -169,7 +174,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     def relevance_(self) -> pd.Series:
         """Each input's share of the model's variation: non-negative, and summing to 1."""
         check_is_fitted(self)
-        shares = relevance(self.state_.predictor, self.state_.reference_rows)
+        shares = relevance(self.state_.mode.mean, self.state_.reference_rows)
         return pd.Series(shares, [field.name for field in self.state_.fields], name="relevance")
 
     @cached_property
@@ -194,24 +199,38 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, atomically and without pickle."""
         check_is_fitted(self)
-        save_model(path, self.get_params(deep=False), self.state_)
+        saved_file.write(path, *to_saved_form(self.get_params(deep=False), self.state_))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], kernels: Sequence[type[BaseKernel]] = ()) -> Self:
         """Read a saved model. `kernels` lists the classes of any kernels of your own in it."""
-        with jax.enable_x64(True):
-            settings, state = load_model(path, kernels)
+        settings, state = from_saved_form(*saved_file.read(path), path, kernels)
         return cls(**settings)._adopt(state)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the versioned saved form, and so outlives changes to our insides."""
+        attributes = dict(vars(self))
+        if state := attributes.pop("state_", None):
+            attributes["saved_form"] = to_saved_form(self.get_params(deep=False), state)
+        return attributes
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        form = attributes.pop("saved_form", None)
+        settings, state = from_saved_form(*form, "This pickle") if form else ({}, None)
+        # Settings that are newer than the pickle come from its migration, or are the defaults.
+        vars(self).update(vars(GPRegressor(**settings)) | attributes)
+        if state:
+            self._adopt(state)
+
     def _adopt(self, state: FittedState) -> Self:
-        self.state_ = state
-        self.kernel_ = state.predictor.kernel
-        self.noise_variance_ = state.noise
-        self.intercept_ = state.target.offset
-        self.target_transform_ = "log" if state.target.log else None
+        self.state_, gp = state, state.mode.gp
+        self.kernel_ = gp.kernel.frozen()
+        self.noise_variance_ = float(gp.noise.variance)
+        self.intercept_ = float(gp.mean)
+        self.target_transform_ = state.transform
         self.log_marginal_likelihood_ = state.log_likelihood
         self.method_ = state.method
-        self.n_inducing_ = len(state.predictor.support) if state.method == "sparse" else None
+        self.n_inducing_ = len(state.mode.support) if state.method == "sparse" else None
         self.converged_ = state.converged
         self.n_iter_ = max(state.n_iter, 1)  # scikit-learn counts the look at the start
         self.n_features_in_ = len(state.fields)
@@ -225,4 +244,15 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     def _phrases(self) -> list[Phrase]:
         check_is_fitted(self)
         state = self.state_
-        return describe_terms(state.predictor, state.fields, state.reference_rows, state.noise)
+        return describe_terms(state.mode, state.fields, state.reference_rows)
+
+
+def convert_pickle(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> None:
+    """Rewrite a pickle or a joblib file of gpbo 0.1 as a new file that both can load.
+
+    It may hold models anywhere, as in a Pipeline. Like any unpickling, this runs what the file
+    says: convert only files that you trust.
+    """
+    content = pickle.dumps(load_old_pickle(old, GPRegressor))
+    with open(new, "xb") as file:
+        file.write(content)

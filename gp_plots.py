@@ -10,10 +10,10 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from gp_model import GPRegressor
-from gpbo.core.parameters import position_of
-from gpbo.regression.inputs import read_target
-from gpbo.regression.state import FittedState, half_width
-from gpbo.regression.table import as_dates
+from gpbo.core.predictive import Predictive, central
+from gpbo.core.units import position_of
+from gpbo.regression.state import FittedState
+from gpbo.regression.table import as_dates, read_target
 
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a "$" in a name is no formula
 _DOTS: dict[str, Any] = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6}
@@ -23,12 +23,11 @@ _MAX_BARS = 30
 
 
 class _Checked(NamedTuple):
-    """Rows that the model has not seen, with its Gaussian for each on the modelled scale."""
+    """Rows that the model has not seen, and what it predicts for them."""
 
     rows: np.ndarray
     y: np.ndarray
-    mean: np.ndarray
-    std: np.ndarray
+    predictive: Predictive
     errors: np.ndarray  # in standard deviations
     source: str
 
@@ -110,7 +109,7 @@ def plot_residuals(
     state, checked, ax = _state(model), _check(model, X, y), _axes(ax)
     shown = _thinned(len(checked.y))
     if against is None:
-        x, _ = state.target.moments(checked.mean[shown], checked.std[shown] ** 2)
+        x = checked.predictive.moments()[0][shown]
         ax.set_xlabel(f"predicted {state.target_name}", **_AS_TYPED)
     else:
         x = _coordinates(state, checked.rows[shown], _position(state, against))
@@ -145,11 +144,11 @@ def plot_components(
         raise ValueError(f"The kernel has {len(names)} terms, but {len(axes)} axes were given.")
     rows = _grid(state, k, None if X is None else model.encode(X))
     for ax, name, mean, variance in zip(axes, names, *state.components(rows), strict=True):
-        reach = half_width(level) * np.sqrt(variance)
+        reach = ndtri(central(level)[1]) * np.sqrt(variance)
         _draw_band(ax, state, rows, k, mean, (mean - reach, mean + reach), level)
         ax.set_title(name, loc="left", fontsize="medium", **_AS_TYPED)
         ax.set_ylabel(
-            f"log {state.target_name}" if state.target.log else state.target_name, **_AS_TYPED
+            f"log {state.target_name}" if state.transform else state.target_name, **_AS_TYPED
         )
     _label_input(axes[-1], state, k)
     return axes
@@ -178,15 +177,13 @@ def _check(model: GPRegressor, X: Any, y: Any) -> _Checked:
         raise ValueError("Pass both X and y for a held-out check, or neither for leave-one-out.")
     if X is None:
         rows, y = state.training_rows("Leave-one-out")
-        mean, variance = state.leave_one_out()
+        predictive = state.leave_one_out()
         source = "approximate leave-one-out" if state.method == "sparse" else "leave-one-out"
     else:
         rows, source = model.encode(X), "held out"
         y = read_target(y, len(rows))[0]
-        mean, variance = state.gaussian(rows, latent=False)
-    # On the log scale, a value that is not positive lies below every interval.
-    z = state.target.to_model(np.maximum(y, np.finfo(float).tiny) if state.target.log else y)
-    return _Checked(rows, y, mean, np.sqrt(variance), (z - mean) / np.sqrt(variance), source)
+        predictive = state.predictive(rows)
+    return _Checked(rows, y, predictive, predictive.normal_scores(y), source)
 
 
 def _grid(state: FittedState, k: int, new_rows: np.ndarray | None = None) -> np.ndarray:
@@ -237,8 +234,8 @@ def _draw_band(
 def _plot_along(
     state: FittedState, rows: np.ndarray, k: int, level: float, latent: bool, ax: Axes
 ) -> Axes:
-    mean, _ = state.target.moments(*state.gaussian(rows, latent))
-    _draw_band(ax, state, rows, k, mean, state.interval(rows, level, latent), level)
+    predictive = state.predictive(rows, latent)
+    _draw_band(ax, state, rows, k, predictive.moments()[0], predictive.interval(level), level)
     _label_input(ax, state, k)
     ax.set_ylabel(state.target_name, **_AS_TYPED)
     return ax
@@ -246,9 +243,8 @@ def _plot_along(
 
 def _plot_against_prediction(state: FittedState, checked: _Checked, level: float, ax: Axes) -> Axes:
     shown = _thinned(len(checked.y))
-    mean, reach = checked.mean[shown], half_width(level) * checked.std[shown]
-    predicted, _ = state.target.moments(mean, checked.std[shown] ** 2)
-    low, high = state.target.to_user(mean - reach), state.target.to_user(mean + reach)
+    predicted = checked.predictive.moments()[0][shown]
+    low, high = np.array(checked.predictive.interval(level))[:, shown]
     ax.vlines(predicted, low, high, color="C0", alpha=0.2, label=f"{100 * level:g}% interval")
     ax.plot(predicted, checked.y[shown], color="black", label=checked.source, **_DOTS)
     ax.set_xlabel(f"predicted {state.target_name}", **_AS_TYPED)

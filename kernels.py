@@ -11,9 +11,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gpbo.core.distance import distance, safe_sqrt, squared_distance
-from gpbo.core.kernel_algebra import Kernel
-from gpbo.core.kernel_base import BaseKernel, Stationary, Value
-from gpbo.core.parameters import parameter
+from gpbo.core.kernel import BaseKernel, Kernel, Stationary, Value
+from gpbo.core.units import parameter
 
 __all__ = [
     "BaseKernel",
@@ -59,14 +58,14 @@ def rbf_kernel_matrix(Xs: ArrayLike, Zs: ArrayLike, gamma: ArrayLike) -> Array:
     return jnp.exp(-jnp.asarray(gamma) * squared_distance(Xs.T, Zs.T))
 
 
-class SquaredExponential(Stationary):
+class SquaredExponential(Stationary, built_in=True):
     """variance · exp(−r² / 2): infinitely smooth functions."""
 
     def correlation(self, squared_distance: Array) -> Array:
         return jnp.exp(-0.5 * squared_distance)
 
 
-class Matern(Stationary):
+class Matern(Stationary, built_in=True):
     """Functions that are rough (nu=0.5), once (1.5) or twice (2.5) differentiable."""
 
     nu: float = 2.5
@@ -83,7 +82,7 @@ class Matern(Stationary):
         return jnp.exp(-r) if self.nu == 0.5 else (1 + r) * jnp.exp(-r)
 
 
-class RationalQuadratic(Stationary):
+class RationalQuadratic(Stationary, built_in=True):
     """variance · (1 + r² / 2α)^−α: a mixture of length scales, the wider the smaller α is."""
 
     alpha: Value = parameter()
@@ -92,7 +91,7 @@ class RationalQuadratic(Stationary):
         return jnp.exp(-self.alpha * jnp.log1p(squared_distance / (2 * self.alpha)))
 
 
-class Periodic(BaseKernel):
+class Periodic(BaseKernel, built_in=True):
     """variance · exp(−2 Σₖ sin²(π (xₖ − zₖ) / periodₖ) / ℓ²), on numeric inputs.
 
     Its length scale has no unit: it sets how much detail one cycle holds.
@@ -119,7 +118,7 @@ class Periodic(BaseKernel):
         return jnp.full(len(X), self.variance)
 
 
-class Linear(BaseKernel):
+class Linear(BaseKernel, built_in=True):
     """Σₖ varianceₖ (xₖ − centerₖ)(zₖ − centerₖ): planes through the center, by default the mean."""
 
     variance: Value = parameter("slope")
@@ -129,7 +128,7 @@ class Linear(BaseKernel):
         return (self.variance * (X1 - self.center)) @ (X2 - self.center).T
 
 
-class Constant(BaseKernel):
+class Constant(BaseKernel, built_in=True):
     """The same covariance between all points: an unknown offset."""
 
     variance: Value = parameter("variance")

@@ -1,9 +1,11 @@
 """Distances between rows, accurate far from the origin and differentiable at zero."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
@@ -26,6 +28,30 @@ def squared_distance(X1: ArrayLike, X2: ArrayLike, length_scale: ArrayLike = 1.0
 def distance(X1: ArrayLike, X2: ArrayLike, length_scale: ArrayLike = 1.0) -> Array:
     """The square root of `squared_distance`, with a zero gradient where two points coincide."""
     return safe_sqrt(squared_distance(X1, X2, length_scale))
+
+
+def mixed_squared_distance(
+    X1: Array, X2: Array, length_scale: ArrayLike, is_category: Sequence[int]
+) -> Array:
+    """`squared_distance` where some columns hold codes: two different categories are 1 apart."""
+    scales = jnp.broadcast_to(jnp.asarray(length_scale), len(is_category))
+    numeric = np.flatnonzero(np.logical_not(is_category))
+    total = squared_distance(take_columns(X1, numeric), take_columns(X2, numeric), scales[numeric])
+    for k in np.flatnonzero(is_category):
+        total += (X1[:, k, None] != X2[None, :, k]) / scales[k] ** 2
+    return total
+
+
+def category_effects(X1: Array, X2: Array, variances: Array, is_category: Sequence[int]) -> Any:
+    """The covariance of an independent effect for each category of each column that holds codes."""
+    return sum(
+        variances[k] * (X1[:, k, None] == X2[None, :, k]) for k in np.flatnonzero(is_category)
+    )
+
+
+def take_columns(X: Array, columns: Sequence[int] | np.ndarray) -> Array:
+    """Some columns of X, with no copy if that is all of them."""
+    return X if list(columns) == list(range(X.shape[1])) else X[:, np.array(columns, int)]
 
 
 @jax.custom_jvp

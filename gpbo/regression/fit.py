@@ -10,16 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpbo.core.exact import exact_objective
-from gpbo.core.kernel_algebra import Kernel
-from gpbo.core.optimize import Hyperparameters, Noise, Objective, Optimum
-from gpbo.core.parameters import Column
+from gpbo.core.exact import Exact
+from gpbo.core.hyperparameters import Flat, flat, with_values
+from gpbo.core.inference import Solver, maximize
+from gpbo.core.kernel import Kernel
+from gpbo.core.process import GP, Noise, Rows
+from gpbo.core.units import Column, sized
+from gpbo.regression.settings import Settings
 from gpbo.regression.starts import starting_values
 from gpbo.regression.target import LOG_EVIDENCE, Target
 
 TOLERANCE = 3e-6  # nats a row, gained by the last two steps
 _SCREENING_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
+_TYPICAL_NOISE = 0.1  # of the target's variance
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second full climb
 _CLUSTER_ROWS = 12
 _MOSTLY_COPIES = 0.8
@@ -34,10 +38,8 @@ class Problem:
     X: np.ndarray
     y: np.ndarray
     columns: Sequence[Column]
-    noise: Noise
-    max_iter: int
+    settings: Settings
     rng: np.random.Generator
-    progress: bool = False
 
     def sample(self, size: int) -> "Problem":
         """At most `size` rows: half spread over the table, half in clusters of neighbours.
@@ -71,80 +73,91 @@ class Problem:
         """The same problem on these rows."""
         return replace(self, X=self.X[index], y=self.y[index])
 
-    def hyperparameters(self, kernel: Kernel, target: Target) -> Hyperparameters:
-        """What there is to learn for this kernel, on this scale."""
-        return Hyperparameters(kernel, self.columns, target.variance, self.noise)
+    def solver(self) -> Exact:
+        """The exact solver on these rows."""
+        return Exact(Rows.padded(self.X, self.y))
 
-    def objective(self, space: Hyperparameters, target: Target) -> Objective:
-        """The exact log density of y, in the user's units."""
-        z = target.to_model(self.y)
-        return exact_objective(space.structure, self.X, z, target.log_jacobian(self.y))
+    def start(self, kernel: Kernel, target: Target) -> "Fit":
+        """This kernel on this scale, at the user's values or else at typical ones."""
+        given, free = self.settings.noise_variance, not self.settings.fixed_noise
+        noise = Noise(sized("noise", _TYPICAL_NOISE * target.variance, given, free=free))
+        kernel = kernel.learnable(self.columns, target.variance)
+        return Fit(target, GP(noise, kernel, target.warp, target.mean))
 
 
 class Fit(NamedTuple):
-    """Hyperparameters for one kernel and one scale of the target."""
+    """One kernel on one scale of the target, and how its last climb ended."""
 
     target: Target
-    space: Hyperparameters
-    optimum: Optimum
+    gp: GP
+    height: float = -np.inf
+    converged: bool = False
+    n_iter: int = 0
+
+    @property
+    def numbers(self) -> Flat:
+        """Its hyperparameters."""
+        return flat(self.gp)
 
     @property
     def kernel(self) -> Kernel:
-        """The bound kernel at the optimum."""
-        return self.space.kernel.with_values(self.optimum.values[1:])
+        """The bound kernel."""
+        return self.gp.kernel.frozen()
 
     @property
     def noise(self) -> float:
-        """The noise variance at the optimum."""
-        return float(self.optimum.values[0])
+        """The noise variance."""
+        return float(self.gp.noise.variance.value)
 
     @property
     def merit(self) -> float:
-        """The log likelihood, less the evidence that a logarithm has to show."""
-        return self.optimum.log_likelihood - LOG_EVIDENCE * self.target.log
+        """The log posterior, less the evidence that a logarithm has to show."""
+        return self.height - LOG_EVIDENCE * self.target.log
 
     def moved_to(self, values: np.ndarray) -> "Fit":
-        """The same fit with other values."""
-        return self._replace(optimum=self.optimum._replace(values=values))
+        """The same fit with other `numbers.value`."""
+        return self._replace(gp=with_values(self.gp, values))
+
+    def with_noise(self, variance: float) -> "Fit":
+        """The same fit with another noise variance."""
+        numbers = self.numbers
+        return self.moved_to(np.where(numbers.unit == "noise", variance, numbers.value))
 
     def climbed(
         self,
         problem: Problem,
         tolerance: float = TOLERANCE,
-        max_iter: int | None = None,
+        max_iter: float = np.inf,
         merit_to_beat: float = -np.inf,
+        solver: Solver | None = None,
     ) -> "Fit":
-        """The fit after climbing on from here, on the problem's rows."""
-        optimum = self.space.maximize(
-            problem.objective(self.space, self.target),
-            self.optimum.values,
+        """The fit after climbing on from here, by default exactly on the problem's rows."""
+        optimum = maximize(
+            self.gp,
+            solver or problem.solver(),
             tolerance=tolerance,
-            max_iter=problem.max_iter if max_iter is None else min(max_iter, problem.max_iter),
+            max_iter=int(min(max_iter, problem.settings.max_iter)),
             to_beat=merit_to_beat + LOG_EVIDENCE * self.target.log,
         )
-        return self._replace(optimum=optimum)
+        return Fit(self.target, *optimum)
 
-    def settled(self, problem: Problem) -> "Fit":
-        """The fit accepted where it stands, with its likelihood on the problem's rows."""
-        optimum = self.climbed(problem, max_iter=0).optimum
-        return self._replace(optimum=optimum._replace(converged=True))
-
-    @classmethod
-    def at(cls, target: Target, space: Hyperparameters, values: np.ndarray) -> "Fit":
-        """A start that is yet to be evaluated."""
-        return cls(target, space, Optimum(values, -np.inf, False, 0))
+    def accepted(self, problem: Problem) -> "Fit":
+        """The fit taken where it stands, with its height on the problem's rows."""
+        return self.climbed(problem, max_iter=0)._replace(converged=True)
 
 
-def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target], n_restarts: int) -> Fit:
+def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target]) -> Fit:
     """The best fit of this kernel on any of these scales."""
     starts = []
     for target in targets:
-        space, z = problem.hyperparameters(kernel, target), target.to_model(problem.y)
-        for values in starting_values(space, problem.X, z, n_restarts, problem.rng):
-            starts.append(Fit.at(target, space, values))
+        first, z = problem.start(kernel, target), target.to_model(problem.y)
+        values = starting_values(
+            first.numbers, problem.X, z, problem.settings.n_restarts, problem.rng
+        )
+        starts += map(first.moved_to, values)
     if len(problem.y) == 1:
         # One value says nothing of any variance: the maximum would claim certainty everywhere.
-        return starts[0].settled(problem)
+        return starts[0].accepted(problem)
     if len(starts) == 1:
         finalists = starts
     elif len(problem.y) <= 1.5 * _SCREENING_ROWS:
@@ -161,7 +174,7 @@ def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target], n_re
 
 def require_finite_fit(fit: Fit) -> None:
     """Explain a likelihood that could not be computed from any start."""
-    if not np.isfinite(fit.optimum.log_likelihood):
+    if not np.isfinite(fit.height):
         raise ValueError(
             f"The likelihood of {fit.kernel!r} or its gradient is not finite. A kernel must be "
             "positive semi-definite, and should take square roots with kernels.distance."
@@ -170,11 +183,12 @@ def require_finite_fit(fit: Fit) -> None:
 
 def revived(fit: Fit) -> Fit:
     """Pull back what a fit has switched off, where gradients vanish, so that it can return."""
-    space, values = fit.space, fit.optimum.values.copy()
-    lengths, variances = space.of_unit("length"), space.of_unit("variance")
-    values[lengths] = np.minimum(values, 10 * space.typical)[lengths]
-    values[variances] = np.maximum(values, 1e-6 * space.typical)[variances]
-    return Fit.at(fit.target, space, values)
+    numbers = fit.numbers
+    values = numbers.value.copy()
+    lengths, variances = numbers.of_unit("length"), numbers.of_unit("variance")
+    values[lengths] = np.minimum(values, 10 * numbers.typical)[lengths]
+    values[variances] = np.maximum(values, 1e-6 * numbers.typical)[variances]
+    return fit.moved_to(values)
 
 
 def _unless_chasing_noise(best: Fit, others: Sequence[Fit], problem: Problem) -> Fit:
@@ -184,19 +198,23 @@ def _unless_chasing_noise(best: Fit, others: Sequence[Fit], problem: Problem) ->
     """
     trust = min(1, len(problem.y) / 60)  # a handful of rows cannot show that they are noise
     for other in others:
-        noisier = other.target == best.target and other.noise > _NOISIER * best.noise
+        noisier = other.target is best.target and other.noise > _NOISIER * best.noise
         if noisier and other.merit > best.merit - trust * _INTERPOLATION_EVIDENCE:
             best = other.climbed(problem)
             break
-    space, variance = best.space, best.target.variance
-    if not space.free[0] or not space.of_unit("length").any() or variance < _NOISIER * best.noise:
+    numbers, variance = best.numbers, best.target.variance
+    if (
+        not numbers.free[0]
+        or not numbers.of_unit("length").any()
+        or variance < _NOISIER * best.noise
+    ):
         return best
-    values = np.where(space.free, space.typical, space.start)
-    values[space.of_unit("variance") | space.of_unit("slope")] /= len(problem.y)
+    values = np.where(numbers.free, numbers.typical, numbers.value)
+    values[numbers.of_unit("variance", "slope")] /= len(problem.y)
     values[0] = variance
-    noise_alone = best.moved_to(values).settled(problem)
+    noise_alone = best.moved_to(values).accepted(problem)
     # Capped, or a real effect of one input among hundreds would be put down to luck.
-    lucky_parameters = min(space.free[1:].sum(), len(problem.y) / 5)
+    lucky_parameters = min(numbers.free[1:].sum(), len(problem.y) / 5)
     lucky_gain = trust * (_INTERPOLATION_EVIDENCE + lucky_parameters)
     return noise_alone if noise_alone.merit > best.merit - lucky_gain else best
 
@@ -217,13 +235,13 @@ def _rivals(ranked: Sequence[Fit], limit: int) -> list[Fit]:
     """The best fits after the first that stand somewhere else, or on the other scale."""
     chosen = [ranked[0]]
     for fit in ranked[1:]:
-        alike = [other for other in chosen if other.target == fit.target]
+        alike = [other for other in chosen if other.target is fit.target]
         if not alike or (len(chosen) < limit and all(_apart(fit, other) for other in alike)):
             chosen.append(fit)
     return chosen[1:]
 
 
 def _apart(a: Fit, b: Fit) -> bool:
-    free = a.space.free
-    gap = np.abs(np.log(a.optimum.values[free] / b.optimum.values[free]))
-    return bool(np.any(gap > np.where(a.space.of_unit("period")[free], 0.01, 1.0)))
+    free = a.numbers.free
+    gap = np.abs(np.log(a.numbers.value[free] / b.numbers.value[free]))
+    return bool(np.any(gap > np.where(a.numbers.of_unit("period")[free], 0.01, 1.0)))

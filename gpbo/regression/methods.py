@@ -5,23 +5,25 @@ subset  hyperparameters from a sample of the rows, and the exact posterior on al
 sparse  inducing points and Titsias' bound
 """
 
-from typing import NamedTuple
-
 import numpy as np
+import pandas as pd
 
-from gpbo.core.exact import JITTER, exact_predictor
-from gpbo.core.kernel_algebra import Kernel
+from gp_progress import progress_bar
+from gpbo.core import sparse
+from gpbo.core.conditioned import Conditioned
+from gpbo.core.exact import JITTER
 from gpbo.core.memory import available_bytes, factorization_bytes, gradient_bytes, require_memory
-from gpbo.core.predictor import Predictor
-from gpbo.regression import sparse as gp_sparse
-from gpbo.regression.fit import TOLERANCE, Fit, Problem, require_finite_fit
+from gpbo.core.runtime import blas_threads
+from gpbo.regression.fit import Fit, Problem
+from gpbo.regression.settings import Settings
 
-METHODS = ("auto", "exact", "subset", "sparse")
 MAX_EXACT_ROWS = 3000
 MAX_SUBSET_ROWS = 12_000
+SPARSE_START_ROWS = 1536
 DEFAULT_INDUCING = 1024
 
-_SPARSE_START_ROWS = 1536
+_CANDIDATES_PER_POINT = 4
+_ROWS_PER_CATEGORY = 4
 _REFINEMENT_ROWS_PER_POINT = 8
 _REFINEMENT_STEPS = 12
 # As shares of the noise variance: what the inducing points may miss at any row, before no more
@@ -30,88 +32,71 @@ _NEGLIGIBLE_VARIANCE = 1e-3
 _TOLERABLE_VARIANCE = 0.1
 
 
-class Conditioned(NamedTuple):
-    """Final hyperparameters, with the log likelihood (or its bound) and posterior of all rows."""
-
-    fit: Fit
-    predictor: Predictor
-
-
-def choose_method(method: str, n: int, kernel: Kernel, n_inducing: int | None) -> str:
+def choose_method(settings: Settings, n: int, n_leaves: int) -> str:
     """Resolve "auto", and refuse a method that would run out of memory."""
+    method = settings.method
     if method == "auto":
-        factorizable = n <= MAX_SUBSET_ROWS and factorization_bytes(n) <= available_bytes()
-        if n_inducing or not factorizable:
+        method = "exact" if n <= MAX_EXACT_ROWS else "subset"
+        fits = _exact_bytes(method, n, n_leaves) <= available_bytes()
+        if settings.n_inducing or n > MAX_SUBSET_ROWS or (n > SPARSE_START_ROWS and not fits):
             method = "sparse"
-        else:
-            method = "exact" if n <= MAX_EXACT_ROWS else "subset"
-    needed = gradient_bytes(hyperparameter_rows(method, n), kernel)
     if method == "sparse":
-        m = min(n, n_inducing or DEFAULT_INDUCING)
-        job, fix = f"A fit with {m:,} inducing points", "Lower n_inducing."
-        needed = max(needed, 3 * gradient_bytes(m, kernel))
+        m = min(n, settings.n_inducing or DEFAULT_INDUCING)
+        needed = gradient_bytes(hyperparameter_rows(method, n), n_leaves)
+        job = f"A fit with {m:,} inducing points"
+        require_memory(max(needed, 3 * gradient_bytes(m, n_leaves)), job, "Lower n_inducing.")
     else:
-        job, fix = f'method="{method}" on {n:,} rows', 'Use method="sparse".'
-        needed = max(needed, factorization_bytes(n))
-    require_memory(needed, job, fix)
+        job = f'method="{method}" on {n:,} rows'
+        require_memory(_exact_bytes(method, n, n_leaves), job, 'Use method="sparse".')
     return method
 
 
 def hyperparameter_rows(method: str, n: int) -> int:
     """How many rows the exact likelihood is maximized on."""
-    return min(n, {"exact": n, "subset": MAX_EXACT_ROWS, "sparse": _SPARSE_START_ROWS}[method])
+    return min(n, {"exact": n, "subset": MAX_EXACT_ROWS, "sparse": SPARSE_START_ROWS}[method])
 
 
-def condition_exactly(problem: Problem, fit: Fit) -> Conditioned:
-    """The exact posterior on all rows."""
-    z = fit.target.to_model(problem.y)
-    predictor, value = exact_predictor(fit.kernel, fit.noise, problem.X, z)
-    return _finished(fit, value + fit.target.log_jacobian(problem.y), predictor)
-
-
-def condition_sparsely(problem: Problem, fit: Fit, n_inducing: int | None) -> Conditioned:
+def condition_sparsely(problem: Problem, fit: Fit) -> tuple[Conditioned, float]:
     """Choose inducing points, adapt the hyperparameters to them, and pass once over all rows."""
-    least_noise = JITTER * fit.target.variance  # the bound divides by it
-    fit = fit.moved_to(np.r_[max(fit.noise, least_noise), fit.optimum.values[1:]])
-    negligible = 0.0 if n_inducing else _NEGLIGIBLE_VARIANCE * fit.noise
-    limit = n_inducing or DEFAULT_INDUCING
-    Z = gp_sparse.choose_inducing_points(fit.kernel, problem, limit, negligible)
+    settings = problem.settings
+    fit = fit.with_noise(max(fit.noise, JITTER * fit.target.variance))  # the bound divides by it
+    negligible = 0.0 if settings.n_inducing else _NEGLIGIBLE_VARIANCE * fit.noise
+    limit = settings.n_inducing or DEFAULT_INDUCING
+    pool = _candidates(problem, _CANDIDATES_PER_POINT * limit)
+    with blas_threads(len(pool)):
+        Z = sparse.choose_inducing_points(fit.kernel, pool, limit, negligible, problem.rng)
     fit = _adapted(problem, fit, Z)
 
-    z, jacobian = fit.target.to_model(problem.y), fit.target.log_jacobian(problem.y)
-    factor, sums = gp_sparse.accumulate(fit.kernel, Z, problem.X, z, progress=problem.progress)
-    renoised = fit.space.maximize(
-        gp_sparse.noise_objective(sums),
-        fit.optimum.values,
-        tolerance=TOLERANCE,
-        max_iter=problem.max_iter,
-    )
-    fit = fit.moved_to(renoised.values)
-    predictor = gp_sparse.sparse_predictor(fit.kernel, fit.noise, Z, factor, sums)
-    return _finished(fit, float(gp_sparse.collapsed_bound(sums, fit.noise)) + jacobian, predictor)
+    chunks = sparse.chunks_of(problem.X, problem.y)
+    bar = progress_bar(chunks, description="rows", enabled=settings.progress)
+    sums = sparse.accumulate(fit.gp.settled(), Z, bar)
+    renoised = fit.climbed(problem, solver=sparse.Summed(sums, fit.noise))
+    sums = sums.with_noise_times(renoised.noise / fit.noise)
+    return sparse.condition_on_sums(renoised.gp.settled(), Z, sums)
+
+
+def _exact_bytes(method: str, n: int, n_leaves: int) -> int:
+    return max(gradient_bytes(hyperparameter_rows(method, n), n_leaves), factorization_bytes(n))
+
+
+def _candidates(problem: Problem, size: int) -> np.ndarray:
+    """Distinct rows at random, and a few of every category, however rare."""
+    X, order = problem.X, problem.rng.permutation(len(problem.X))
+    pools = [problem.rng.permutation(np.unique(X[order[: 25 * size]], axis=0))[:size]]
+    for k, column in enumerate(problem.columns):
+        if column.n_levels:
+            pools.append(X[pd.Series(order).groupby(X[order, k]).head(_ROWS_PER_CATEGORY)])
+    return np.unique(np.vstack(pools), axis=0)
 
 
 def _adapted(problem: Problem, fit: Fit, Z: np.ndarray) -> Fit:
     """Climb the bound on a sample, unless it is so tight that the exact optimum is its own too."""
     size = min(len(problem.y), _REFINEMENT_ROWS_PER_POINT * max(len(Z), DEFAULT_INDUCING))
     sample = problem.rows(problem.rng.choice(len(problem.y), size, replace=False))
-    z = fit.target.to_model(sample.y)
-    _, sums = gp_sparse.accumulate(fit.kernel, Z, sample.X, z)
-    missed = float(gp_sparse.unexplained_variance(sums)) / size
-    if missed < _TOLERABLE_VARIANCE * fit.noise:
+    chunks = sparse.chunks_of(sample.X, sample.y)
+    missed = float(sparse.accumulate(fit.gp.settled(), Z, chunks).missed) / size
+    if missed < _TOLERABLE_VARIANCE:
         return fit
-    start = fit.optimum.values.copy()
-    start[0] += missed * fit.space.free[0]  # the bound counts what it misses as noise
-    optimum = fit.space.maximize(
-        gp_sparse.sparse_objective(fit.space.structure, Z, sample.X, z),
-        start,
-        tolerance=1e-3,
-        max_iter=min(_REFINEMENT_STEPS, problem.max_iter),
-    )
-    return fit.moved_to(optimum.values)
-
-
-def _finished(fit: Fit, log_likelihood: float, predictor: Predictor) -> Conditioned:
-    fit = fit._replace(optimum=fit.optimum._replace(log_likelihood=log_likelihood))
-    require_finite_fit(fit)
-    return Conditioned(fit, predictor)
+    if not problem.settings.fixed_noise:
+        fit = fit.with_noise(fit.noise * (1 + missed))  # the bound counts what it misses as noise
+    return fit.climbed(problem, 1e-3, _REFINEMENT_STEPS, solver=sparse.Sparse.of(Z, chunks))

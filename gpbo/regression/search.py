@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 from gp_progress import progress_bar
-from gpbo.core.exact import exact_predictor
-from gpbo.core.kernel_algebra import Kernel, Product, Sum
+from gpbo.core.kernel import Kernel, Product, Sum
+from gpbo.regression.explanation import relevance
 from gpbo.regression.fit import Fit, Problem, revived
 from gpbo.regression.periods import spectral_peaks
-from gpbo.regression.relevance import relevance
 from kernels import (
     BaseKernel,
     Constant,
@@ -65,7 +64,9 @@ def search_kernel(
     best = _scored(problem, default)
     tried = {_identity(default.kernel): best}
     openings, in_vain = _openings(cycles), set[Hashable]()
-    with progress_bar(total=budget, description="kernel search", enabled=problem.progress) as bar:
+    with progress_bar(
+        total=budget, description="kernel search", enabled=problem.settings.progress
+    ) as bar:
         while True:
             leader = best
             changes = sorted(_changes(problem, leader.fit, cycles), key=lambda c: c.move in in_vain)
@@ -146,9 +147,8 @@ def _single_inputs(problem: Problem, fit: Fit) -> list[Kernel]:
     """A kernel on each of the most relevant inputs alone."""
     if len(problem.columns) == 1:
         return []
-    z = fit.target.to_model(problem.y)
-    predictor, _ = exact_predictor(fit.kernel, fit.noise, problem.X, z)
-    order = np.argsort(-relevance(predictor, problem.X[:256]))[:_SINGLE_INPUTS]
+    conditioned, _ = problem.solver().condition(fit.gp)
+    order = np.argsort(-relevance(conditioned.mean, problem.X[:256]))[:_SINGLE_INPUTS]
     return [Matern(inputs=[problem.columns[k].name]) for k in order]
 
 
@@ -177,24 +177,22 @@ def _same_cycle(cycle: Periodic, leaf: BaseKernel) -> bool:
 
 def _try(problem: Problem, kernel: Kernel, parent: Fit, score_to_beat: float) -> Trial:
     """Fit a structure from its parent's values, to the end only if it takes the lead."""
-    space = problem.hyperparameters(kernel, parent.target)
-    start = space.start.copy()
-    if any(leaf.binding for leaf in kernel.leaves()):
-        start[0] = parent.noise
-    fit = revived(Fit.at(parent.target, space, start))
-    trial = _scored(problem, fit.climbed(problem, _TRIAL_TOLERANCE, _TRIAL_STEPS))
+    fit = problem.start(kernel, parent.target)
+    if any(leaf.bound_columns for leaf in kernel.leaves()):
+        fit = fit.with_noise(parent.noise)
+    trial = _scored(problem, revived(fit).climbed(problem, _TRIAL_TOLERANCE, _TRIAL_STEPS))
     if trial.score > score_to_beat - _LEAST_GAIN:
         return _scored(problem, trial.fit.climbed(problem))
     return trial
 
 
 def _scored(problem: Problem, fit: Fit) -> Trial:
-    space, values = fit.space, fit.optimum.values
-    lengths_on = space.of_unit("length") & (values < _SWITCHED_OFF * space.typical)
-    count = np.sum(space.free & ~space.of_unit("length")) + lengths_on.sum()
-    count += space.of_unit("period").sum()  # picked from many, so a period counts twice
+    numbers = fit.numbers
+    lengths_on = numbers.of_unit("length") & (numbers.value < _SWITCHED_OFF * numbers.typical)
+    count = np.sum(numbers.free & ~numbers.of_unit("length")) + lengths_on.sum()
+    count += numbers.of_unit("period").sum()  # picked from many, so a period counts twice
     count -= sum(_spare_variances(term) for term in fit.kernel.terms())
-    score = fit.optimum.log_likelihood - 0.5 * count * np.log(len(problem.y))
+    score = fit.height - 0.5 * count * np.log(len(problem.y))
     return Trial(fit, int(count), float(score))
 
 
@@ -206,7 +204,7 @@ def _spare_variances(term: Kernel) -> int:
 
 
 def _blank(leaf: BaseKernel, keep: str = "") -> BaseKernel:
-    return leaf.changed(binding=None, **{name: None for name in leaf.units() if name != keep})
+    return leaf.changed(bound_columns=(), **{name: None for name in leaf.units() if name != keep})
 
 
 def _identity(kernel: Kernel) -> Hashable:
@@ -225,7 +223,7 @@ def _ranking(trials: list[Trial]) -> pd.DataFrame:
         {
             "kernel": [structure_name(trial.fit.kernel) for trial in ranked],
             "score": [trial.score for trial in ranked],
-            "log_marginal_likelihood": [trial.fit.optimum.log_likelihood for trial in ranked],
+            "log_marginal_likelihood": [trial.fit.height for trial in ranked],
             "n_parameters": [trial.n_parameters for trial in ranked],
         }
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpbo.core.optimize import Hyperparameters
+from gpbo.core.hyperparameters import Flat
 from gpbo.regression.periods import spectral_peaks
 
 
@@ -34,24 +34,23 @@ _RESTARTS = (
 
 
 def starting_values(
-    space: Hyperparameters, X: np.ndarray, z: np.ndarray, n_restarts: int, rng: np.random.Generator
+    numbers: Flat, X: np.ndarray, z: np.ndarray, n_restarts: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """The user's or the typical values, then `n_restarts` others around the typical ones."""
-    periods = _proposed_periods(space, X, z)
-    yield _with_periods(space.start, periods, rank=0)
-    if not space.free.any():
+    periods = _proposed_periods(numbers, X, z)
+    yield _with_periods(numbers.value, periods, rank=0)
+    if not numbers.free.any():
         return
-    varied = space.free & ~space.of_unit("period")
-    lengths = np.flatnonzero(space.of_unit("length")).tolist()
+    varied = numbers.free & ~numbers.of_unit("period")
+    lengths = np.flatnonzero(numbers.of_unit("length"))
     for number, restart in zip(range(n_restarts), itertools.cycle(_RESTARTS)):
-        factors = np.where(space.of_unit("variance"), restart.variance, 1.0)
-        factors[0] = restart.noise
+        factors = np.where(numbers.of_unit("variance"), restart.variance, 1.0)
+        factors[numbers.of_unit("noise")] = restart.noise
         factors[lengths] = restart.length
         if restart.within_clusters:
-            for index in lengths:
-                factors[index] *= _clustering(X[:, space.column_of(index)])
+            factors[lengths] *= [_clustering(X[:, k]) for k in numbers.column[lengths]]
         factors *= np.exp(0.4 * rng.normal(size=len(factors)))
-        values = np.where(varied, space.typical * factors, space.start)
+        values = np.where(varied, numbers.typical * factors, numbers.value)
         yield _with_periods(values, periods, rank=(number + 1) // 2)
 
 
@@ -64,17 +63,11 @@ def _clustering(x: np.ndarray) -> float:
     return share if share < 0.1 else 1.0
 
 
-def _proposed_periods(
-    space: Hyperparameters, X: np.ndarray, z: np.ndarray
-) -> dict[int, list[float]]:
+def _proposed_periods(numbers: Flat, X: np.ndarray, z: np.ndarray) -> dict[int, list[float]]:
     """Spectral peaks for each period that the user gave no value for."""
-    return {
-        index: [peak.period for peak in peaks]
-        for index, entry in enumerate(space.entries)
-        if entry.unit == "period"
-        and not entry.given
-        and (peaks := spectral_peaks(X, z, space.column_of(index)))
-    }
+    unknown = np.flatnonzero(numbers.of_unit("period") & (numbers.value == numbers.typical))
+    peaks = {int(index): spectral_peaks(X, z, numbers.column[index]) for index in unknown}
+    return {index: [peak.period for peak in found] for index, found in peaks.items() if found}
 
 
 def _with_periods(values: np.ndarray, periods: dict[int, list[float]], rank: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""From a DataFrame to a float matrix with one column for each input.
+"""From an estimator's X and y to floats: DataFrames by name, arrays by scikit-learn's rules.
 
 Numbers stay in their own units, dates and durations become days, and categories become codes.
 """
@@ -6,13 +6,15 @@ Numbers stay in their own units, dates and durations become days, and categories
 import calendar
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from gpbo.core.parameters import Column
+from gpbo.core.units import Column
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "categories"]
 
@@ -42,6 +44,63 @@ class Field(NamedTuple):
     def is_time(self) -> bool:
         """Whether its values are counted in days."""
         return self.kind not in ("numbers", "categories")
+
+
+class Table(NamedTuple):
+    """Copies of X and y as floats, and how they were read."""
+
+    X: np.ndarray
+    y: np.ndarray
+    fields: list[Field]
+    from_frame: bool
+    target_name: str
+
+
+def read_table(estimator: BaseEstimator, X: Any, y: Any) -> Table:
+    """The training rows."""
+    if from_frame := isinstance(X, pd.DataFrame):
+        fields = learn_fields(X)
+        X = encode(X, fields)
+    else:
+        _refuse_time_array(X)
+        X = validate_data(estimator, X, dtype=np.float64, ensure_all_finite=False, copy=True)
+        fields = [Field(f"x{position}") for position in range(X.shape[1])]
+        require_usable(X, [field.name for field in fields])
+    y, target_name = read_target(y, len(X))
+    return Table(X, y, fields, from_frame, target_name)
+
+
+def read_new_inputs(
+    estimator: BaseEstimator, X: Any, fields: Sequence[Field], from_frame: bool
+) -> np.ndarray:
+    """New rows, encoded as the training rows were."""
+    if isinstance(X, pd.DataFrame) and from_frame:
+        return encode(X, fields)
+    if special := [field.name for field in fields if field.kind != "numbers"]:
+        raise ValueError(f"Pass a DataFrame: the columns {special} are not plain numbers.")
+    _refuse_time_array(X)
+    X = validate_data(estimator, X, reset=False, dtype=np.float64, ensure_all_finite=False)
+    require_usable(X, [field.name for field in fields])
+    return X
+
+
+def read_target(y: Any, n_rows: int) -> tuple[np.ndarray, str]:
+    """A copy of y as a float vector, and its name."""
+    if y is None:
+        raise ValueError("GPRegressor requires y to be passed, but the target y is None.")
+    name = y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    name = "y" if name is None else str(name)
+    y = column_or_1d(y, warn=True)
+    if y.dtype.kind in "mM":
+        raise ValueError(f"The target {name!r} holds dates or durations. Convert it to numbers.")
+    try:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, copy=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The target {name!r} must hold numbers: {error}") from error
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(y)} values.")
+    require_usable(y[:, None], [name])
+    return y, name
 
 
 def learn_fields(frame: pd.DataFrame) -> list[Field]:
@@ -199,3 +258,9 @@ def _encode_column(column: pd.Series, field: Field) -> np.ndarray:
     if field.is_time:
         column = column.dt.total_seconds() / 86_400
     return column.to_numpy(float, na_value=np.nan)
+
+
+def _refuse_time_array(X: Any) -> None:
+    """As floats, dates would be ticks of whatever unit the array happens to have."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        raise ValueError("X is an array of dates or durations. Pass it as a pandas DataFrame.")

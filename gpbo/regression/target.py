@@ -1,52 +1,39 @@
-"""The scale on which the target is modelled, and the way back to the user's units."""
+"""The scales on which a target may be modelled."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from gpbo.core.warp import Warp
+
 # The logarithm must be 20 times as likely as the plain scale before it is chosen.
 LOG_EVIDENCE = 3.0
-_MAX_EXPONENT = 150.0  # far from the data, a log-normal's moments would overflow
+LOG = Warp(shifts=(0.0, np.inf))
 
 
 class Target(NamedTuple):
-    """The GP models y − offset, or log y − offset. `variance` is that quantity's in training."""
+    """A warp, and the mean and variance of the training values under it."""
 
-    log: bool
-    offset: float
+    warp: Warp
+    mean: float
     variance: float
 
     @classmethod
-    def of(cls, y: np.ndarray, log: bool) -> "Target":
-        """Centre this target, or its logarithm."""
-        z = np.log(y) if log else y
+    def of(cls, y: np.ndarray, warp: Warp) -> "Target":
+        """Size this target under a warp."""
+        z = warp.apply(y)
         if np.ptp(z) == 0:
-            return cls(log, float(z[0]), float(z[0] ** 2) if z[0] and not log else 1.0)
-        return cls(log, float(z.mean()), float(z.var()))
+            return cls(warp, float(z[0]), float(z[0] ** 2) if z[0] and warp.is_identity else 1.0)
+        return cls(warp, float(z.mean()), float(z.var()))
+
+    @property
+    def log(self) -> bool:
+        """Whether the scale is logarithmic."""
+        return not self.warp.is_identity
 
     def to_model(self, y: np.ndarray) -> np.ndarray:
         """The values that the GP sees."""
-        return (np.log(y) if self.log else y) - self.offset
-
-    def to_user(self, z: np.ndarray) -> np.ndarray:
-        """Samples or quantiles of the GP, in the target's units."""
-        return _exp(z + self.offset) if self.log else z + self.offset
-
-    def log_jacobian(self, y: np.ndarray) -> float:
-        """What turns a log density of the modelled values into one of y."""
-        return -float(np.log(y).sum()) if self.log else 0.0
-
-    def noise_shift(self, noise: float) -> float:
-        """What noise adds to the mean on the modelled scale: log-normal noise averages above 1."""
-        return noise / 2 if self.log else 0.0
-
-    def moments(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A Gaussian's mean and variance (or covariance matrix), in the target's units."""
-        if not self.log:
-            return mean + self.offset, variance
-        mean = self.to_user(mean + (variance if variance.ndim == 1 else variance.diagonal()) / 2)
-        scale = mean**2 if variance.ndim == 1 else np.outer(mean, mean)
-        return mean, scale * np.expm1(np.minimum(variance, _MAX_EXPONENT))
+        return self.warp.apply(y) - self.mean
 
 
 def candidate_targets(y: np.ndarray, transform: str | None) -> list[Target]:
@@ -57,14 +44,10 @@ def candidate_targets(y: np.ndarray, transform: str | None) -> list[Target]:
                 f'target_transform="log" needs a positive target, but {count} value(s) are zero '
                 "or negative. Use target_transform=None."
             )
-        return [Target.of(y, log=True)]
-    plain = Target.of(y, log=False)
+        return [Target.of(y, LOG)]
+    plain = Target.of(y, Warp())
     # Over a narrow range the logarithm is nearly linear, and not worth a second fit.
     wide = y.min() > 0 and y.max() > 1.5 * y.min()
     if transform == "auto" and wide and np.mean(((y - y.mean()) / y.std()) ** 3) > 0.2:
-        return [plain, Target.of(y, log=True)]
+        return [plain, Target.of(y, LOG)]
     return [plain]
-
-
-def _exp(z: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(z, _MAX_EXPONENT + np.log(1e50)))

@@ -1,6 +1,6 @@
 """How promising a point is: log expected improvement, or the user's own acquisition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import jax
@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import erfc
 
-from gpbo.tuning.model import Model, predict
-from kernels import squared_distance
+from gpbo.core.compilation import fingerprint, tracing
+from gpbo.core.conditioned import Conditioned
+from gpbo.tuning.prior import TunerKernel, with_curves
 
 Acquisition = Callable[[Array, Array, Array], Array]
 
@@ -34,57 +35,54 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
 class Failures(NamedTuple):
     """Where trials failed and where they did not. Padding rows are neither."""
 
-    columns: np.ndarray
+    rows: np.ndarray
     failed: np.ndarray
     succeeded: np.ndarray
-    length_scales: np.ndarray  # long for the parameters that have no bearing on failure
+    kernel: TunerKernel  # its length scales are long for parameters that have no bearing on failure
     caution: float  # how far below even the log odds of failure must stay
 
 
 class Beliefs(NamedTuple):
     """A model of the objective and, once a trial has failed, the record of failures."""
 
-    objective: Model
+    conditioned: Conditioned
+    best: Array
     failures: Failures | None
 
 
-def cost(acquisition: Acquisition, beliefs: Beliefs, columns: Array) -> Array:
+def cost(acquisition: Acquisition, beliefs: Beliefs, rows: Array) -> Array:
     """What the inner search minimizes at m points: the acquisition, plus a penalty for risk."""
-    mean, stdev = predict(beliefs.objective, columns)
-    values = jax.vmap(acquisition, in_axes=(None, 0, 0))(beliefs.objective.best, mean, stdev)
-    if beliefs.failures is None:
-        return values
-    return values + _risk(beliefs.failures, columns)
+    mean, variance = beliefs.conditioned.moments(with_curves(rows))
+    mean, stdev = beliefs.conditioned.gp.mean + mean, jnp.sqrt(variance + 1e-14)
+    values = jax.vmap(acquisition, in_axes=(None, 0, 0))(beliefs.best, mean, stdev)
+    return values if beliefs.failures is None else values + _risk(beliefs.failures, rows)
 
 
-def fingerprint(acquisition: Acquisition) -> str:
-    """The program that the acquisition amounts to just now, its constants included.
+def revision_of(acquisition: Acquisition) -> Hashable:
+    """What changes when a user's acquisition does, as when it reads a κ that the user decays."""
 
-    A compiled function keeps the values that it read when traced. This text changes when one of
-    them does, such as a κ that the user decays, and so tells when to compile again.
-    """
+    def probe(*scalars: Array) -> tuple[Array, Array]:
+        if jnp.shape(acquisition(*scalars)) != ():
+            raise TypeError("it must return one number")
+        return jax.jvp(acquisition, scalars, scalars)
+
     try:
-        # A new lambda, because JAX remembers the trace of any function that it has seen.
-        program = jax.jit(lambda *args: acquisition(*args)).lower(*np.ones(3))
+        with tracing("it"):
+            return fingerprint(probe, *np.ones(3))
     except TypeError as error:
         raise TypeError(
-            "The acquisition must be a function of (Ybest, mean, stdev) that JAX can "
-            "differentiate: use jax.numpy and jax.scipy in place of NumPy, SciPy and math, and "
-            f"jnp.where in place of `if`. Tracing it gave: {error}"
+            f"The acquisition must be a JAX function of scalars (Ybest, mean, stdev): {error}"
         ) from error
-    if getattr(program.out_info, "shape", None) != ():
-        raise TypeError("The acquisition must return one number for scalars (Ybest, mean, stdev).")
-    return program.as_text()
 
 
-def _risk(failures: Failures, columns: Array) -> Array:
+def _risk(failures: Failures, rows: Array) -> Array:
     """A penalty for lying nearer to a failed trial than to a successful one.
 
     It starts as minus a log probability of success. That alone would lose, once little is left to
     gain elsewhere, to the large improvement that the objective's model may expect in a region of
     which it never learns anything. So at even odds, or sooner, it turns steep.
     """
-    distances = squared_distance(columns, failures.columns, failures.length_scales) + 1e-20
+    distances = failures.kernel.squared_distance(rows, failures.rows) + 1e-20
     to_failure = jnp.min(distances, axis=1, where=failures.failed, initial=jnp.inf)
     to_success = jnp.min(distances, axis=1, where=failures.succeeded, initial=jnp.inf)
     log_odds = 2 * jnp.log(to_success / to_failure)

@@ -15,42 +15,39 @@ from jax import Array
 from bo_space import Space
 from gpbo.core.linalg import pad_rows
 from gpbo.tuning.acquisition import Acquisition, Beliefs, cost
-from gpbo.tuning.model import BATCH, Columns, Fit, quick_jit
+from gpbo.tuning.surrogate import Surrogate
 
+BATCH = 510  # points are scored in batches of one size, which needs one compilation
 FAMILY_SIZE = BATCH // 3  # three families of candidates fill one batch
 STARTS_PER_FAMILY = 3
 DESCENT_STEPS = 25
 CLIMB_STEPS = 4
 
 
-class Search:
+class InnerSearch:
     """The search for one acquisition, compiled when first used."""
 
     def __init__(self, acquisition: Acquisition) -> None:
-        self._cost = quick_jit(partial(cost, acquisition))
-        self._descend = quick_jit(partial(_descend, acquisition))
+        self._cost = jax.jit(partial(cost, acquisition))
+        self._descend = jax.jit(partial(_descend, acquisition))
 
     def ranked_rows(
-        self, space: Space, beliefs: Beliefs, fit: Fit, rng: np.random.Generator
+        self, space: Space, beliefs: Beliefs, surrogate: Surrogate, rng: np.random.Generator
     ) -> np.ndarray:
         """Valid rows, lowest cost first. The runners-up serve when the winner was already tried."""
-        columns = Columns(space)
         is_choice = space.n_options > 0
         # Steps are measured in length scales, and are never taken along a choice.
-        reach = np.where(is_choice, 0.0, np.minimum(fit.length_scales, 1.0))
-        families = _candidates(space, fit.ranked, reach, rng)
+        reach = np.where(is_choice, 0.0, np.minimum(surrogate.kernel.scales[1:], 1.0))
+        families = _candidates(space, surrogate.ranked, reach, rng)
         candidates = np.vstack(list(families))
-        costs = self._costs(beliefs, columns(candidates))
+        costs = self._costs(beliefs, candidates)
 
         # Each family supplies starts, so that the near ones cannot crowd out the far ones.
         leaders = np.argsort(costs.reshape(families.shape[:2]))[:, :STARTS_PER_FAMILY]
         starts = np.vstack([family[best] for family, best in zip(families, leaders, strict=True)])
-        ends, end_costs = map(
-            np.asarray, self._descend(beliefs, columns(starts), reach[columns.owners])
-        )
-        finalists = np.where(is_choice, starts, ends[:, columns.first])
+        finalists, end_costs = map(np.asarray, self._descend(beliefs, starts, reach))
         if not space.is_continuous.all():
-            finalists, end_costs = self._settle(space, columns, beliefs, finalists)
+            finalists, end_costs = self._settle(space, beliefs, finalists)
 
         costs = np.r_[end_costs, costs]
         if np.isnan(costs).all():
@@ -62,16 +59,16 @@ class Search:
         return np.concatenate([self._cost(beliefs, batch) for batch in batches])[: len(points)]
 
     def _settle(
-        self, space: Space, columns: Columns, beliefs: Beliefs, rows: np.ndarray
+        self, space: Space, beliefs: Beliefs, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Round the rows, then move the best to a better neighbour for as long as it has one."""
         rows = space.snap(rows)
-        costs = self._costs(beliefs, columns(rows))
+        costs = self._costs(beliefs, rows)
         for _ in range(CLIMB_STEPS):
             leader = costs.argmin()
             neighbours = space.neighbours(rows[leader])
             rows = np.vstack([rows, neighbours])
-            costs = np.r_[costs, self._costs(beliefs, columns(neighbours))]
+            costs = np.r_[costs, self._costs(beliefs, neighbours)]
             if costs.argmin() == leader:
                 break
         return rows, costs
@@ -112,6 +109,7 @@ def _descend(
 
     def step(index: Array, state: _Descent) -> _Descent:
         points = jnp.clip(state.points - state.rates[:, None] * reach * state.slopes, 0.0, 1.0)
+        points = jnp.where(reach > 0, points, starts)
         # Each cost depends on its own point alone, so one backward pass gives every gradient.
         costs, pull_back = jax.vjp(partial(cost, acquisition, beliefs), points)
         slopes = reach * pull_back(jnp.ones_like(costs))[0]

@@ -13,8 +13,6 @@ from bo_trial import Status, Trial
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpbo.tuning.surrogate import Surrogate
-
 LEADING_COLUMNS = ("number", "status", "value")
 TRAILING_COLUMNS = (
     *("seconds", "tuner_seconds", "started", "finished"),
@@ -68,7 +66,7 @@ def tuner_share(trials: list[Trial]) -> float:
     return choosing / (choosing + evaluating) if choosing else 0.0
 
 
-class Fit:
+class Findings:
     """The surrogate of a study's done trials, which answers in the study's own direction."""
 
     def __init__(self, trials: list[Trial], space: Space, direction: str) -> None:
@@ -78,7 +76,7 @@ class Fit:
         self.rows = np.array([space.encode(trial.params) for trial in self.done])
         self.values = np.array([trial.value for trial in self.done])
         self.sign = 1 if direction == "minimize" else -1
-        self._surrogate: Surrogate = fit_surrogate(space, self.rows, self.sign * self.values)
+        self._surrogate = fit_surrogate(space, self.rows, self.sign * self.values)
 
     def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The posterior mean and standard deviation of the noise-free objective."""
@@ -97,14 +95,15 @@ class Fit:
 
 def recommend(trials: list[Trial], space: Space, direction: str, level: float) -> Recommendation:
     """The done trial with the best posterior mean."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    from gpbo.core.predictive import central
+
+    central(level)  # refused before the cost of a fit
     if len(require_done(trials)) == 1:
         raise ValueError("One result says nothing of its own uncertainty. Run more trials first.")
-    fit = Fit(trials, space, direction)
-    index = fit.best_index()
-    trial, row = fit.done[index], fit.rows[[index]]
-    (mean, std), (low, high) = fit.predict(row), fit.interval(row, level)
+    findings = Findings(trials, space, direction)
+    index = findings.best_index()
+    trial, row = findings.done[index], findings.rows[[index]]
+    (mean, std), (low, high) = findings.predict(row), findings.interval(row, level)
     return Recommendation(
         trial.params, mean.item(), std.item(), low.item(), high.item(), trial.number
     )

@@ -9,15 +9,15 @@ from scipy.stats import qmc
 
 from bo_space import Space
 from gpbo.core.linalg import pad_rows, padded_size
-from gpbo.tuning.acquisition import Acquisition, Beliefs, Failures, fingerprint, log_ei_acquisition
-from gpbo.tuning.inner_search import Search
-from gpbo.tuning.model import SMALLEST_SIZE, Fitter, float64_on_cpu
+from gpbo.tuning.acquisition import Acquisition, Beliefs, Failures, log_ei_acquisition, revision_of
+from gpbo.tuning.inner_search import InnerSearch
+from gpbo.tuning.surrogate import SMALLEST_SIZE, Fitter, tuner_settings
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
 APART = 0.03  # how far a new trial stays from the pending ones, in at least one coordinate
 CAUTION, MEMORY = 2.0, 5  # the log odds that each failure among the last few trials takes off
 
-_DEFAULT_SEARCH = Search(log_ei_acquisition)  # shared, so that a second study compiles nothing
+_DEFAULT_SEARCH = InnerSearch(log_ei_acquisition)  # shared, so that a second study compiles nothing
 
 
 class Suggester:
@@ -34,7 +34,8 @@ class Suggester:
         self._space = space
         self._seed = seed
         self._acquisition = acquisition
-        self._search, self._fingerprint = _DEFAULT_SEARCH, ""
+        self._search = _DEFAULT_SEARCH
+        self._revision: object = None
         self._objective = Fitter(space)
         self._failures = Fitter(space)
         self._n_start = min(len(space.free_names) + 4, 10)
@@ -59,7 +60,7 @@ class Suggester:
         if len(tried) < self._n_start or len(values) < 3 or values.min() == values.max():
             rows = self._sobol_row(number)
         else:
-            with float64_on_cpu():
+            with tuner_settings():
                 rows = self._promising_rows(X, y, pending, rng)
             # A model that is sure of its optimum would send every worker there.
             crowded = cdist(rows, pending, "chebyshev").min(axis=1, initial=np.inf) < APART
@@ -79,27 +80,28 @@ class Suggester:
         # A made-up bad value at a failure would bend the objective's model for far around it.
         # So that model takes its values from the successes, and failures are mapped beside it.
         failed = ~np.isfinite(y)
-        fit = self._objective.fit(X[~failed], y[~failed], pending, X[failed])
+        surrogate = self._objective.fit(X[~failed], y[~failed], pending, X[failed])
         failures = self._locate_failures(X, failed) if failed.any() else None
-        return self._search.ranked_rows(self._space, Beliefs(fit.model, failures), fit, rng)
+        beliefs = Beliefs(surrogate.conditioned, surrogate.best, failures)
+        return self._search.ranked_rows(self._space, beliefs, surrogate, rng)
 
     def _locate_failures(self, X: np.ndarray, failed: np.ndarray) -> Failures:
         # A GP rings at the sharp edge of a region, but does find the parameters that matter to it.
-        scales = self._failures.fit(X, failed.astype(float)).length_scales
-        columns, size = self._failures.columns, padded_size(len(X), SMALLEST_SIZE)
-        padded = (pad_rows(array, size) for array in (columns(X), failed, ~failed))
+        kernel = self._failures.fit(X, failed.astype(float)).kernel
+        size = padded_size(len(X), SMALLEST_SIZE)
+        padded = (pad_rows(array, size) for array in (X, failed, ~failed))
         # An optimum on the edge of a failing region would otherwise cost failure after failure.
         caution = CAUTION * float(failed[-MEMORY:].sum())
-        return Failures._make([*padded, scales[columns.owners], caution])
+        return Failures._make([*padded, kernel, caution])
 
     def _follow_acquisition(self) -> None:
         """Compile the user's acquisition again if it now computes something else."""
         if self._acquisition is None:
             return
-        with float64_on_cpu():
-            current = fingerprint(self._acquisition)
-        if current != self._fingerprint:
-            self._search, self._fingerprint = Search(self._acquisition), current
+        with tuner_settings():
+            current = revision_of(self._acquisition)
+        if current != self._revision:
+            self._search, self._revision = InnerSearch(self._acquisition), current
 
     def _first_untried(self, rows: np.ndarray, tried: np.ndarray) -> np.ndarray | None:
         tolerance = np.where(self._space.is_continuous, SAME_POINT, 0.0)

@@ -12,7 +12,7 @@ from jax.test_util import check_grads
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as peer
 
-from gpbo.core.parameters import Column
+from gpbo.core.units import Column
 from kernels import (
     Constant,
     Linear,
@@ -93,9 +93,9 @@ def test_periodic_matches_scikit_learn_on_a_chosen_input():
 
 def test_categories_are_all_equally_far_apart():
     columns, codes = [Column("site", n_levels=3)], jnp.array([[0.0], [1.0], [2.0], [3.0]])
-    smooth = SquaredExponential(length_scale=1).bind(columns).matrix(codes, codes)
+    smooth = SquaredExponential(length_scale=1).learnable(columns).frozen().matrix(codes, codes)
     np.testing.assert_allclose(smooth, np.where(np.eye(4), 1, np.exp(-0.5)))
-    np.testing.assert_allclose(Linear().bind(columns).matrix(codes, codes), np.eye(4))
+    np.testing.assert_allclose(Linear().learnable(columns).frozen().matrix(codes, codes), np.eye(4))
 
 
 LEAVES = st.builds(
@@ -182,7 +182,7 @@ def test_a_duration_counts_in_days():
         (lambda: Matern(inputs=[]), "not empty"),
         (lambda: evaluate(Matern(length_scale=[1, 2]), A, B), "2 values for the 3 inputs"),
         (lambda: evaluate(Matern(inputs=["dose"]), A, B), "no input 'dose'"),
-        (lambda: Periodic().bind([Column("site", n_levels=2)]), "needs numeric inputs"),
+        (lambda: Periodic().learnable([Column("site", n_levels=2)]), "needs numeric inputs"),
         (lambda: rbf_kernel_matrix(A, B, 1.0), "transposed"),
     ],
 )

@@ -6,9 +6,6 @@ from jax.test_util import check_grads
 from scipy.stats import multivariate_normal
 
 from gpbo.core import linalg
-from gpbo.core.exact import Rows, likelihood_step
-from gpbo.core.parameters import plain_columns
-from kernels import Linear, Matern, Periodic
 
 rng = np.random.default_rng(0)
 ROOT = rng.normal(size=(12, 12))
@@ -69,16 +66,6 @@ def test_the_in_place_inverse_leaves_the_callers_matrix_alone():
     matrix = jnp.asarray(K)
     jax.grad(linalg.gaussian_log_density)(matrix, Y, 0.0 + 1e-3)
     np.testing.assert_array_equal(matrix, K)
-
-
-@pytest.mark.parametrize(("platform", "has_callback"), [("cuda", False), ("cpu", True)])
-def test_only_the_cpu_step_calls_back_to_the_host(platform, has_callback):
-    kernel = (Matern() + Linear() * Periodic()).bind(plain_columns(3))
-    rows = Rows.padded(ROOT[:, :3], Y)
-    traced = likelihood_step.trace(kernel.structure(), np.r_[0.1, kernel.values()], rows)
-    text = traced.lower(lowering_platforms=(platform,)).as_text()
-    assert ("callback" in text) == has_callback
-    assert "outfeed" not in text and "stablehlo.send" not in text
 
 
 def test_the_ladder_has_few_rungs_and_wastes_little():

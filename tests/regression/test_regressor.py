@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from own_kernels import Cauchy
 from scipy.stats import lognorm, norm
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -18,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from gp_data import load_air_quality, standardized_split
 from gp_model import GPRegressor
-from gpbo.core.exact import likelihood_step
+from gpbo.core.inference import height_and_gradient
 from kernels import (
     BaseKernel,
     Linear,
@@ -254,10 +255,10 @@ def test_an_unfinished_climb_is_reported():
 
 
 def test_folds_of_nearly_the_same_size_share_compiled_code(model):
-    before = likelihood_step._cache_size()
+    before = height_and_gradient._cache_size()
     for n in 57, 58, 59:
         GPRegressor().fit(X[:n] + n, Y[:n])
-    assert likelihood_step._cache_size() == before
+    assert height_and_gradient._cache_size() == before
 
 
 def test_prediction_at_many_points_holds_no_covariance_matrix(model):
@@ -319,3 +320,23 @@ for method in "exact", "sparse":
 assert jax.numpy.ones(1).dtype == "float32"
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_users_unedited_kernel_refits_without_compiling():
+    GPRegressor(Cauchy()).fit(X, Y)
+    before = height_and_gradient._cache_size()
+    GPRegressor(Cauchy()).fit(X + 1, -Y)
+    assert height_and_gradient._cache_size() == before
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [(lambda r: np.exp(-r), "jax.numpy"), (lambda r: 1.0 if r.sum() == 0 else 0 * r, "jnp.where")],
+)
+def test_a_kernel_that_jax_cannot_trace_names_the_fix(formula, advice):
+    class Mine(Stationary):
+        def correlation(self, squared_distance):
+            return formula(squared_distance)
+
+    with pytest.raises(TypeError, match=f"The kernel Mine.*{advice}"):
+        GPRegressor(Mine()).fit(X, Y)

@@ -1,13 +1,19 @@
 import json
+import pickle
+import pickletools
+import shutil
+import sys
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from own_kernels import Cauchy
 
-from gp_model import GPRegressor
-from gpbo.regression import saved_file as gp_store
-from kernels import Linear, Matern, Stationary, parameter
+from gp_model import GPRegressor, convert_pickle
+from gpbo.regression import saved_form
+from kernels import Linear, Matern
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STEP = np.arange(30)
@@ -20,12 +26,25 @@ FRAME = pd.DataFrame(
 )
 Y = np.exp(FRAME["dose"] + (FRAME["site"] == "north") + 0.02 * np.cos(STEP**2)).rename("price")
 
+RELEASED = json.loads((FIXTURES / "predictions_v1.json").read_text())
+NEW = pd.DataFrame(RELEASED["new_frame"])
 
-class Cauchy(Stationary):
-    power = parameter()
 
-    def correlation(self, squared_distance):
-        return (1 + squared_distance) ** -self.power
+def assert_predicts_as_released(model, name):
+    expected = RELEASED["predictions"][name]
+    is_pipeline = hasattr(model, "steps")
+    mean, std = model.predict(RELEASED["new_array"] if is_pipeline else NEW, return_std=True)
+    regressor = model[-1] if is_pipeline else model
+    found = {
+        "mean": lambda: mean,
+        "std": lambda: std,
+        "interval": lambda: model.predict_interval(NEW),
+        "latent_interval": lambda: model.predict_interval(NEW, latent=True),
+        "loo": lambda: np.array(regressor.loo())[:, :3],
+        "log_marginal_likelihood": lambda: regressor.log_marginal_likelihood_,
+    }
+    for what, values in expected.items():
+        np.testing.assert_allclose(found[what](), values, rtol=1e-5, err_msg=what)
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +76,65 @@ def test_files_of_format_1_still_open(method):
     assert (loaded.method_, loaded.target_transform_) == (method, "log")
     np.testing.assert_allclose(loaded.predict(FRAME), Y, rtol=0.04)  # the table it was fitted to
     assert loaded.relevance_.idxmax() == "dose"
+    assert_predicts_as_released(loaded, f"model_v1_{method}.npz")
+
+
+@pytest.mark.filterwarnings("ignore:Leave-one-out is approximate")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")  # joblib, on new NumPy
+@pytest.mark.parametrize("name", [n for n in RELEASED["predictions"] if not n.endswith("npz")])
+def test_pickles_of_the_first_release_are_converted_whole(name, tmp_path):
+    if "searched" in name and pd.__version__ < "3":
+        pytest.skip("it holds a DataFrame that pandas 3 pickled")
+    shutil.copy(FIXTURES / name, tmp_path / "old")
+    convert_pickle(tmp_path / "old", tmp_path / "new")
+    assert "gp_state" not in sys.modules
+    for model in joblib.load(tmp_path / "new"), pickle.loads((tmp_path / "new").read_bytes()):
+        assert_predicts_as_released(model, name)
+    assert hasattr(model, "search_") == ("searched" in name)
+    with pytest.raises(FileExistsError):
+        convert_pickle(tmp_path / "old", tmp_path / "old")
+    assert (tmp_path / "old").read_bytes() == (FIXTURES / name).read_bytes()
+
+
+def test_load_never_unpickles():
+    with pytest.raises(ValueError, match="not a saved GPRegressor"):
+        GPRegressor.load(FIXTURES / "pickle_v1_exact.pkl")
+
+
+@pytest.mark.filterwarnings("ignore:Leave-one-out is approximate")
+def test_a_pickle_loses_nothing_and_names_no_module_of_the_package():
+    stamp, random = pd.Timestamp("2024-01-01"), np.random.RandomState(3)
+    frame = FRAME.rename(columns={"day": stamp})  # a name that no file could hold
+    fitted = GPRegressor(Cauchy() + Linear(inputs=["dose"]), n_inducing=9, random_state=random)
+    fitted.fit(frame, Y).set_params(kernel=Matern() * Linear()).note = "mine"
+    content = pickle.dumps(fitted)
+    words = {word for _, word, _ in pickletools.genops(content) if isinstance(word, str)}
+    assert not [word for word in words if word.startswith("gpbo.")]
+    again = pickle.loads(content)
+    np.testing.assert_array_equal(again.predict(frame, True), fitted.predict(frame, True))
+    np.testing.assert_array_equal(again.loo(), fitted.loo())
+    assert (again.kernel, again.kernel_, again.note) == (fitted.kernel, fitted.kernel_, "mine")
+    assert again.random_state.rand() == random.rand()
+
+
+def test_an_older_form_goes_through_each_migration_in_order(model, tmp_path, monkeypatch):
+    model.save(tmp_path / "model")
+    now = saved_form.VERSION
+    steps = {
+        now: lambda header, arrays: header.update(target_name="cost"),
+        now + 1: lambda header, arrays: header.update(target_name=header["target_name"].upper()),
+    }
+    monkeypatch.setattr(saved_form, "VERSION", now + 2)
+    monkeypatch.setattr(saved_form, "MIGRATIONS", steps)
+    assert "COST" in GPRegressor.load(tmp_path / "model").summary()["unit"].iloc[0]
 
 
 def test_a_users_kernel_is_saved_by_name_alone(tmp_path):
     fitted = GPRegressor(Cauchy()).fit(FRAME, Y)
     fitted.save(tmp_path / "model")
     with np.load(tmp_path / "model", allow_pickle=False) as archive:
-        assert __name__ not in archive["header"].tobytes().decode()
+        assert "own_kernels" not in archive["header"].tobytes().decode()
     with pytest.raises(ValueError, match=r"kernels=\[Cauchy\]"):
         GPRegressor.load(tmp_path / "model")
     loaded = GPRegressor.load(tmp_path / "model", kernels=[Cauchy])
@@ -81,7 +152,7 @@ def test_a_truncated_damaged_or_foreign_file_is_refused(model, tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    header = json.dumps({"format": gp_store.FORMAT, "version": gp_store.VERSION + 1}).encode()
+    header = json.dumps({"format": saved_form.FORMAT, "version": saved_form.VERSION + 1}).encode()
     np.savez(tmp_path / "model.npz", header=np.frombuffer(header, np.uint8))
     with pytest.raises(ValueError, match="newer gpbo"):
         GPRegressor.load(tmp_path / "model.npz")

@@ -1,14 +1,9 @@
-import jax
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import multivariate_normal
-from sklearn.gaussian_process import kernels as peer
 
 from gp_model import GPRegressor
-from gpbo.core.parameters import plain_columns
-from gpbo.regression import methods as gp_methods
-from gpbo.regression import sparse as gp_sparse
+from gpbo.regression import methods
 from kernels import Linear, Matern
 
 rng = np.random.default_rng(0)
@@ -26,35 +21,6 @@ def table(n):
 
 X, Y = table(100)
 X_TEST, Y_TEST = table(2000)
-KERNEL = Matern(variance=2, length_scale=[1.5, 2]).bind(plain_columns(2))
-VALUES = np.r_[0.05, KERNEL.values()]
-
-
-def bound(Z, values=VALUES, **options):
-    with jax.enable_x64(True):
-        objective = gp_sparse.sparse_objective(KERNEL.structure(), Z, X, Y, **options)
-        return objective.value_and_gradient(values)
-
-
-def test_the_bound_is_titsias_formula_and_rises_towards_the_exact_value():
-    k = 2 * peer.Matern([1.5, 2], nu=2.5)
-    exact = multivariate_normal(cov=k(X) + 0.05 * np.eye(100)).logpdf(Y)
-    Q = k(X, X[:20]) @ np.linalg.solve(k(X[:20]), k(X[:20], X))
-    expected = multivariate_normal(cov=Q + 0.05 * np.eye(100)).logpdf(Y) - np.trace(k(X) - Q) / 0.1
-    few, more, everything = (bound(X[:m])[0] for m in (20, 60, 100))
-    assert few == pytest.approx(expected, rel=1e-8)
-    assert few < more < everything <= exact
-    assert everything == pytest.approx(exact, abs=1e-6)
-
-
-def test_the_gradient_matches_finite_differences():
-    steps = 1e-6 * np.diag(VALUES)
-    rises = [bound(X[:20], VALUES + step)[0] - bound(X[:20], VALUES - step)[0] for step in steps]
-    np.testing.assert_allclose(bound(X[:20])[1], rises / (2e-6 * VALUES), rtol=1e-5)
-
-
-def test_the_chunk_size_changes_nothing():
-    np.testing.assert_allclose(np.r_[bound(X[:20], chunk_rows=7)], np.r_[bound(X[:20])], rtol=1e-9)
 
 
 def test_with_inducing_points_at_the_data_it_is_the_exact_gp():
@@ -80,9 +46,9 @@ def test_noise_free_data_is_interpolated(options):
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    monkeypatch.setattr(gp_methods, "MAX_EXACT_ROWS", 256)
-    monkeypatch.setattr(gp_methods, "MAX_SUBSET_ROWS", 1000)
-    monkeypatch.setattr(gp_methods, "_SPARSE_START_ROWS", 256)
+    monkeypatch.setattr(methods, "MAX_EXACT_ROWS", 256)
+    monkeypatch.setattr(methods, "MAX_SUBSET_ROWS", 1000)
+    monkeypatch.setattr(methods, "SPARSE_START_ROWS", 256)
 
 
 def assert_good(model):

@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import norm
 
 from bo_space import Choice, Integer, Real, Space
-from gpbo.tuning import model as bo_model
+from gpbo.tuning import surrogate
 from gpbo.tuning.suggester import Suggester
 
 SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
@@ -179,8 +179,8 @@ def test_a_mixed_space_gets_valid_rows_and_its_optimum():
 
 
 def test_a_long_study_compiles_only_when_it_doubles_and_then_never(monkeypatch):
-    monkeypatch.setattr(bo_model, "MAX_FITTED", 64)
-    monkeypatch.setattr(bo_model, "MAX_CONDITIONED", 128)
+    monkeypatch.setattr(surrogate, "MAX_FITTED", 64)
+    monkeypatch.setattr(surrogate, "MAX_CONDITIONED", 128)
     X = np.random.default_rng(0).random((400, 2))
     y = np.array([bowl(row) for row in X])
     suggester, compiled_at = Suggester(SQUARE, 0), set()

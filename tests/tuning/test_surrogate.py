@@ -1,5 +1,7 @@
 """The numerical parts behind the suggestions: log EI, the warp, the kernel, the surrogate."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -8,11 +10,11 @@ from scipy.stats import norm
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from bo_space import Choice, Real, Space
-from gpbo.tuning import prior as bo_prior
-from gpbo.tuning import warp as bo_warp
+from gpbo.core.hyperparameters import flat, with_values
 from gpbo.tuning.acquisition import log_ei_acquisition
-from gpbo.tuning.model import Columns, Fitter, float64_on_cpu
-from gpbo.tuning.surrogate import fit_surrogate
+from gpbo.tuning.prior import prior_gp, with_curves
+from gpbo.tuning.surrogate import Fitter, fit_surrogate, tuner_settings
+from gpbo.tuning.values import StandardizingWarp, cap_outliers, to_unit
 
 SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
 X, X_NEW = np.random.default_rng(0).random((2, 60, 2))
@@ -20,7 +22,7 @@ X, X_NEW = np.random.default_rng(0).random((2, 60, 2))
 
 @pytest.fixture(autouse=True)
 def float64():
-    with float64_on_cpu():
+    with tuner_settings():
         yield
 
 
@@ -44,23 +46,23 @@ def test_log_ei_and_its_slope_match_quadrature(z):
 @pytest.mark.parametrize("shifts", [(5.0, 5.0), (1e-8, 5.0), (5.0, 1e-3)])
 def test_the_warp_standardizes_inverts_and_knows_its_slope(shifts):
     u = np.linspace(0, 1, 12)
-    warp = bo_warp.standardizing_warp(np.array(shifts), u, np.arange(12) < 10)
+    warp = StandardizingWarp((0.0, 1.0), shifts).calibrated(u, np.arange(12) < 10)
     z = np.asarray(warp.apply(u))
     np.testing.assert_allclose([z[:10].mean(), z[:10].std()], [0, 1], atol=1e-12)
     np.testing.assert_allclose(warp.invert(z), u, atol=1e-12)
-    np.testing.assert_allclose(np.exp(warp.log_slope(u)), jax.vmap(jax.grad(warp.apply))(u))
+    np.testing.assert_allclose(warp.slope(u), jax.vmap(jax.grad(warp.apply))(u))
 
 
 def test_only_values_beyond_a_cliff_are_capped():
     np.testing.assert_array_equal(
-        bo_warp.cap_outliers(np.array([1, 2, 1e9, 3, 5, 1e9])), [1, 2, 7, 3, 5, 7]
+        cap_outliers(np.array([1, 2, 1e9, 3, 5, 1e9])), [1, 2, 7, 3, 5, 7]
     )
     decades = 10.0 ** np.arange(12)
-    np.testing.assert_array_equal(bo_warp.cap_outliers(decades), decades)
+    np.testing.assert_array_equal(cap_outliers(decades), decades)
 
 
 def warped(y):
-    return Fitter(SQUARE).fit(X, y).model.warp.apply(bo_warp.to_unit(y))
+    return Fitter(SQUARE).fit(X, y).conditioned.gp.warp.apply(to_unit(y))
 
 
 @pytest.mark.parametrize("y", [np.exp(4 * wave(X)), -np.exp(-3 * wave(X))])
@@ -73,29 +75,34 @@ def test_values_that_need_no_warp_get_none():
     assert np.corrcoef(warped(wave(X)), wave(X))[0, 1] > 0.999
 
 
+def random_kernel(is_choice):
+    gp = prior_gp(np.linspace(0, 1, 9), is_choice)
+    values = np.random.default_rng(1).lognormal(size=len(flat(gp).value))
+    return with_values(gp, values).settled().kernel
+
+
 def test_the_kernel_matches_scikit_learn_and_its_own_diagonal():
-    h = bo_prior.unpack(np.random.default_rng(1).normal(size=12))
-    kernel = bo_prior.make_kernel(h, np.arange(2))
-    points = bo_prior.with_curves(X)
-    K = kernel.covariance(points, points)
-    np.testing.assert_allclose(np.diag(K), kernel.variance(points))
+    kernel, points = random_kernel((False, False)), with_curves(X)
+    K = kernel.matrix(points, points)
+    np.testing.assert_allclose(np.diag(K), kernel.diagonal(points))
     assert np.linalg.eigvalsh(K).min() > -1e-10
 
-    scales, odds = np.asarray(h.length_scales), float(h.smoothness)
+    scales, odds = kernel.scales[1:], kernel.smoothness
     blend = (Matern(scales, nu=2.5)(X) + odds * RBF(scales)(X)) / (1 + odds)
-    joint = kernel._replace(curves=0 * kernel.curves).covariance(points, points)
-    np.testing.assert_allclose(joint, h.joint * blend, atol=1e-12)
+    joint = replace(kernel, parabolas=0.0, waves=0.0).matrix(points, points)
+    np.testing.assert_allclose(joint, kernel.joint * blend, atol=1e-12)
 
 
 def test_options_are_all_equally_far_apart():
-    space = Space({"kind": Choice(list("abcd"))})
-    columns = Columns(space)(space.all_rows())
-    distances = np.linalg.norm(columns[:, None] - columns, axis=2)
-    np.testing.assert_allclose(distances, np.sqrt(0.5) * (1 - np.eye(4)))
+    kernel = random_kernel((True,))
+    points = with_curves(Space({"kind": Choice(list("abcd"))}).all_rows())
+    K = kernel.matrix(points, points)
+    np.testing.assert_allclose(K, np.where(np.eye(4), kernel.diagonal(points), K[0, 1]))
+    assert K[0, 1] < K[0, 0]
 
 
 def test_an_idle_parameter_gets_a_long_length_scale():
-    short, long = Fitter(SQUARE).fit(X, np.sin(9 * X[:, 0])).length_scales
+    short, long = Fitter(SQUARE).fit(X, np.sin(9 * X[:, 0])).kernel.scales[1:]
     assert long > 10 * short
 
 

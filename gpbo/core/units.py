@@ -1,17 +1,29 @@
-"""How a kernel declares its parameters, and what it knows of the inputs that size them."""
+"""How a kernel declares its parameters, and how the inputs' units size them."""
 
 import datetime
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import field
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-Unit = Literal["variance", "slope", "length", "period", "location", "number"]
+from gpbo.core.hyperparameters import Hyperparameter, Unit
+
 PER_INPUT_UNITS: tuple[Unit, ...] = ("slope", "length", "period", "location")
+
+# How far a value may go from its typical size, as factors.
+_RANGE = {
+    "noise": (1e-10, 1e6),
+    "variance": (1e-10, 1e6),
+    "slope": (1e-10, 1e6),
+    "length": (1e-10, 1e4),
+    "period": (1e-6, 1e2),
+    "location": (1.0, 1.0),
+    "number": (1e-3, 1e4),
+}
 
 
 class Column(NamedTuple):
@@ -21,19 +33,6 @@ class Column(NamedTuple):
     center: float = 0.0
     spread: float = 1.0
     n_levels: int = 0
-
-
-class Parameter(NamedTuple):
-    """One number of a kernel. `typical` is its natural size for the data at hand."""
-
-    leaf: int
-    name: str
-    unit: Unit
-    column: int | None
-    value: float
-    typical: float
-    given: bool
-    fixed: bool
 
 
 def parameter(unit: Unit = "number", typical: float = 1.0) -> Any:
@@ -61,17 +60,26 @@ def position_of(key: Hashable, names: list[Hashable]) -> int:
     raise ValueError(f"There is no input {key!r}; the inputs are {names}.")
 
 
-def typical_value(unit: Unit, inputs: Sequence[Column], n_inputs: int, variance: float) -> float:
-    """The natural size of a parameter that applies to `inputs`, of a kernel on n_inputs."""
-    spread = float(np.sqrt(np.mean([column.spread**2 for column in inputs])))
+def typical_value(unit: Unit, inputs: Sequence[Column], variance: float, shared: bool) -> Any:
+    """The natural size of a parameter of a kernel on `inputs`: one for all, or one for each."""
+    centers, spreads = np.array([(column.center, column.spread) for column in inputs]).T
+    spread = np.sqrt(np.mean(spreads**2)) if shared else spreads
     return {
         "variance": variance,
-        "slope": variance / (n_inputs * spread**2),
-        "length": spread * n_inputs**0.5,  # keeps two random rows correlated in any dimension
+        "slope": variance / (len(inputs) * spread**2),
+        "length": spread * len(inputs) ** 0.5,  # keeps two random rows correlated in any dimension
         "period": spread,
-        "location": inputs[0].center,
+        "location": centers[0] if shared else centers,
         "number": 1.0,
     }[unit]
+
+
+def sized(unit: Unit, typical: Any, value: Any = None, **fields: Any) -> Hyperparameter:
+    """A hyperparameter that starts at `value` or else at `typical`, with bounds around both."""
+    value = np.asarray(typical if value is None else value, float)
+    least, most = _RANGE[unit]
+    low, high = np.minimum(least * typical, value), np.maximum(most * typical, value)
+    return Hyperparameter(value, low, high, typical=typical, unit=unit, **fields)
 
 
 def checked_value(label: str, unit: Unit, value: Any) -> float | tuple[float, ...]:

@@ -1,15 +1,14 @@
-"""A fitted kernel in plain words."""
+"""A fitted model for its reader: which inputs matter, and its kernel in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpbo.core.kernel_algebra import Kernel
-from gpbo.core.predictor import Predictor
-from gpbo.regression.relevance import relevance
+from gpbo.core.conditioned import Conditioned
+from gpbo.core.sensitivity import total_effects
 from gpbo.regression.table import Field
-from kernels import Constant, Linear, Matern, Periodic, Stationary
+from kernels import Constant, Kernel, Linear, Matern, Periodic, Stationary
 
 _DAYS_IN = {
     "year": 365.25,
@@ -20,6 +19,8 @@ _DAYS_IN = {
 }
 _TIME_WORDS = (*_DAYS_IN, "month", "week")
 _WORTH_NAMING = 0.05  # of a term's relevance
+_MAX_PREDICTIONS = 32_768
+_MAX_ROUNDS = 4
 _MONOTONE = 0.9  # correlation with the input
 
 
@@ -30,11 +31,20 @@ class Phrase(NamedTuple):
     text: str
 
 
-def describe_terms(
-    predictor: Predictor, fields: Sequence[Field], rows: np.ndarray, noise: float
-) -> list[Phrase]:
+def relevance(predict: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Each input's share of the squared change in the mean when its values alone are shuffled."""
+    d = rows.shape[1]
+    rows = rows[: max(_MAX_PREDICTIONS // d, 32)]
+    rounds = int(np.clip(_MAX_PREDICTIONS // rows.size, 1, _MAX_ROUNDS))
+    rng = np.random.default_rng(0)
+    partners = np.vstack([rng.permutation(rows) for _ in range(rounds)])
+    shares = total_effects(predict, np.tile(rows, (rounds, 1)), partners)
+    return shares if shares.any() else np.full(d, 1 / d)
+
+
+def describe_terms(model: Conditioned, fields: Sequence[Field], rows: np.ndarray) -> list[Phrase]:
     """A phrase for each additive term, judged by its posterior mean on these rows."""
-    return [_describe(predictor, term, fields, rows, noise) for term in predictor.kernel.terms()]
+    return [_describe(model.of_term(term), fields, rows) for term in model.gp.kernel.terms()]
 
 
 def sentence(phrases: Sequence[Phrase]) -> str:
@@ -47,15 +57,14 @@ def sentence(phrases: Sequence[Phrase]) -> str:
     return ", with ".join(filter(None, [main, variations])) or "no structure beyond noise"
 
 
-def _describe(
-    predictor: Predictor, term: Kernel, fields: Sequence[Field], rows: np.ndarray, noise: float
-) -> Phrase:
-    leaves, effect = term.leaves(), predictor.mean(rows, term)
+def _describe(part: Conditioned, fields: Sequence[Field], rows: np.ndarray) -> Phrase:
+    term = part.gp.kernel
+    leaves, effect = term.leaves(), part.mean(rows)
     if all(isinstance(leaf, Constant) for leaf in leaves):
         return Phrase("nothing", "a constant")
-    if effect.var() <= 1e-3 * noise:
+    if effect.var() <= 1e-3 * part.gp.noise.variance:
         return Phrase("nothing", "a negligible term")
-    shares = relevance(predictor, rows, term)
+    shares = relevance(part.mean, rows)
     inputs = [k for k in np.argsort(-shares) if shares[k] >= min(_WORTH_NAMING, shares.max())]
     if any(isinstance(leaf, Periodic) for leaf in leaves):
         return Phrase("cycle", _cycle(term, fields))
@@ -94,7 +103,7 @@ def _cycle(term: Kernel, fields: Sequence[Field]) -> str:
 
 
 def _by_input(leaf: Stationary | Periodic, name: str) -> dict[int, float]:
-    columns = leaf.bound_to().columns
+    columns = leaf.bound_columns
     return dict(zip(columns, np.broadcast_to(getattr(leaf, name), len(columns)), strict=True))
 
 

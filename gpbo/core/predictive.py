@@ -1,0 +1,144 @@
+"""The predictive distribution in the target's units: moments, quantiles and samples.
+
+On the modelled scale it is an equal mixture of Gaussians, one for each draw of the
+hyperparameters. All draws share one warp, which takes the mixture to the target's units.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss, hermevander
+from scipy.linalg import lapack
+from scipy.special import factorial, log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
+
+from gpbo.core.conditioned import Conditioned
+from gpbo.core.warp import Warp
+
+# Gauss–Hermite quadrature: the mean of f over a standard normal is f(_NODES) @ _WEIGHTS.
+_NODES, _WEIGHTS = hermegauss(24)[0], hermegauss(24)[1] / np.sqrt(2 * np.pi)
+# The same, for f's coefficients on the orthonormal Hermite polynomials.
+_TO_HERMITE = _WEIGHTS[:, None] * hermevander(_NODES, 23) / np.sqrt(factorial(np.arange(24)))
+_BISECTIONS = 36
+
+LatentCovariance = Callable[[int], np.ndarray]  # of one draw, between the rows
+
+
+class Predictive(NamedTuple):
+    """Beliefs about a new measurement at each row or, if `latent`, about the average of many.
+
+    `mean`, `variance` (the latent function's) and `noise` are (draws, rows), on the modelled scale.
+    """
+
+    warp: Warp
+    mean: np.ndarray
+    variance: np.ndarray
+    noise: np.ndarray
+    latent: bool = False
+
+    @classmethod
+    def of(cls, draws: Sequence[Conditioned], X: np.ndarray, latent: bool = False) -> "Predictive":
+        """What these posteriors, equally weighted, predict at X."""
+        mean, variance = np.stack([draw.mean_and_variance(X) for draw in draws], axis=1)
+        mean += [[draw.gp.mean] for draw in draws]
+        noise = np.array([draw.gp.noise.at(X) for draw in draws])
+        return cls(draws[0].gp.warp, mean, variance, noise, latent)
+
+    @property
+    def std(self) -> np.ndarray:
+        """Each Gaussian's standard deviation."""
+        return np.sqrt(self.variance if self.latent else self.variance + self.noise)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation at each row."""
+        terms = [self._hermite_terms(draw) for draw in range(len(self.mean))]
+        means = np.array([term[0] for term in terms])
+        within = np.mean([np.sum(term[1:] ** 2, axis=0) for term in terms], axis=0)
+        return means.mean(axis=0), np.sqrt(within + means.var(axis=0))
+
+    def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
+        """(rows, probabilities)."""
+        mean, std = self.mean[..., None], self.std[..., None]
+        own = mean + std * ndtri(probabilities)
+        low, high = own.min(axis=0), own.max(axis=0)  # the mixture's lies among its parts' own
+        for _ in range(_BISECTIONS if len(own) > 1 else 0):
+            middle = (low + high) / 2
+            below = ndtr((middle - mean) / np.maximum(std, 1e-150)).mean(axis=0) < probabilities
+            low, high = np.where(below, middle, low), np.where(below, high, middle)
+        return self._to_target((low + high) / 2, self.noise.mean(axis=0))
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The central interval that holds the value with probability `level`."""
+        low, high = self.quantiles(central(level)).T
+        return low, high
+
+    def normal_scores(self, y: np.ndarray) -> np.ndarray:
+        """Each measurement's place in its distribution, as so many standard normal deviations."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = self.warp.apply(y)
+        z = np.where(np.isnan(z), np.copysign(np.inf, y - self.moments()[0]), z)  # past a pole
+        errors = (z - self.mean) / self.std
+        lower, upper = logsumexp(log_ndtr([errors, -errors]), axis=1) - np.log(len(errors))
+        return np.sign(upper - lower) * ndtri_exp(np.minimum(lower, upper))
+
+    def covariance(self, latent_covariance: LatentCovariance) -> np.ndarray:
+        """The covariance between the rows, by Mehler's expansion in powers of the correlation."""
+        total, means = np.zeros((self.mean.shape[1],) * 2), []
+        for draw in range(len(self.mean)):
+            correlation, power = self._correlation(draw, latent_covariance), 1.0
+            mean, *terms = self._hermite_terms(draw)
+            means.append(mean)
+            for term in terms:
+                power = power * correlation
+                total += power * np.outer(term, term)
+        deviations = means - np.mean(means, axis=0)
+        return (total + deviations.T @ deviations) / len(means)
+
+    def samples(
+        self, latent_covariance: LatentCovariance, n_samples: int, random: np.random.RandomState
+    ) -> np.ndarray:
+        """Joint draws, as (rows, n_samples)."""
+        samples = np.empty((self.mean.shape[1], n_samples))
+        sources = random.randint(len(self.mean), size=n_samples)
+        for draw in np.unique(sources):
+            # Pivoting stops at the numerical rank, which is low on a dense grid.
+            factor, pivots, rank, _ = lapack.dpstrf(
+                self._correlation(draw, latent_covariance), lower=1
+            )
+            root = self.std[draw, :, None] * np.tril(factor)[np.argsort(pivots), :rank]
+            z = self.mean[draw, :, None] + root @ random.standard_normal(
+                (rank, sum(sources == draw))
+            )
+            samples[:, sources == draw] = self._to_target(z, self.noise[draw])
+        return samples
+
+    def _hermite_terms(self, draw: int) -> np.ndarray:
+        """(terms, rows): one draw's mean, then orthogonal parts of its deviation from the mean."""
+        mean, std = self.mean[draw], self.std[draw]
+        if self.warp.is_identity:
+            return np.array([mean, std])
+        values = self._to_target(mean[:, None] + std[:, None] * _NODES, self.noise[draw])
+        return (values @ _TO_HERMITE).T
+
+    def _correlation(self, draw: int, latent_covariance: LatentCovariance) -> np.ndarray:
+        std = np.where(self.std[draw] > 0, self.std[draw], np.inf)
+        correlation = np.clip(latent_covariance(draw) / std / std[:, None], -1, 1)
+        np.fill_diagonal(correlation, 1.0)
+        return correlation
+
+    def _to_target(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """(rows, k) values of z in the target's units."""
+        if not self.latent or self.warp.is_identity:
+            return self.warp.invert(z)
+        # Noise is added before the warp is undone, so it moves the average too.
+        reach = np.sqrt(noise)[:, None]
+        return sum(
+            w * self.warp.invert(z + x * reach) for x, w in zip(_NODES, _WEIGHTS, strict=True)
+        )
+
+
+def central(level: float) -> np.ndarray:
+    """The probabilities at the ends of a central interval."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return np.array([1 - level, 1 + level]) / 2

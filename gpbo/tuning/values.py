@@ -1,0 +1,82 @@
+"""A monotone map from an objective's values to values that a Gaussian process fits well.
+
+    u       a value's place between the lowest (0) and the highest (1) seen
+    z       log(u + a) − log(1 − u + b), standardized
+    shifts  (a, b), fitted with the other hyperparameters
+
+Large shifts give the identity. A small a is a shifted logarithm, for values that span many orders
+of magnitude. A small b is its mirror image, for a narrow well in a wide plateau.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from gpbo.core.hyperparameters import Gamma, Hyperparameter
+from gpbo.core.warp import Warp
+
+IDENTITY_SHIFT = 5.0  # the slope then varies by under 1% over the values seen
+CLIFF = 100.0
+
+
+def cap_outliers(y: np.ndarray) -> np.ndarray:
+    """Lower the few values that lie beyond a cliff, such as a penalty of 1e10, to its foot."""
+    levels = np.unique(y)
+    heights = levels / 2 - levels[0] / 2  # halved, since a difference of floats can overflow
+    for k in range(max(3 * len(levels) // 4, 3), len(levels)):
+        if heights[k] / CLIFF > heights[k - 1]:
+            return np.minimum(y, levels[k - 1] + heights[k - 1])
+    return y
+
+
+def to_unit(y: np.ndarray) -> np.ndarray:
+    """u for each value; zeros if they are all equal."""
+    heights = y / 2 - y.min() / 2
+    return heights / (heights.max() or 1.0)
+
+
+def learnable_warp(u: np.ndarray) -> Warp:
+    """The warp of these values, whose shifts are yet to be fitted."""
+    levels = np.unique(u)
+    smallest, inner = np.full(2, IDENTITY_SHIFT), np.array([0.0, 1.0])
+    if len(levels) > 2:
+        # A shift stays above a tenth of the nearest quartile, or it would single out a few values.
+        quartile = len(levels) // 4 + 1
+        smallest = np.maximum(0.1 * np.array([levels[quartile], 1 - levels[-1 - quartile]]), 1e-100)
+        inner = levels[[1, -2]]
+    start = np.maximum([np.median(u), 1 - np.median(u)], smallest)
+    prior = Gamma(0.3, 0.0)  # no warp without evidence
+    shifts = Hyperparameter(start, smallest, IDENTITY_SHIFT, prior)
+    return StandardizingWarp(anchors=np.array([0.0, 1.0]), shifts=shifts, inner=inner)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class StandardizingWarp(Warp):
+    """Gives the training values a mean of 0 and a variance of 1, whatever its shifts."""
+
+    inner: Any = (0.0, 1.0)  # the second lowest and the second highest u
+    centre: Any = 0.0
+    spread: Any = 1.0
+
+    def calibrated(self, y: Any, mask: Any) -> Self:
+        raw = super().apply(y)
+        centre = raw.mean(where=mask)
+        spread = (((raw - centre) ** 2).mean(where=mask) + 1e-20) ** 0.5
+        return replace(self, centre=centre, spread=spread)
+
+    def apply(self, y: Any) -> Any:
+        return (super().apply(y) - self.centre) / self.spread
+
+    def slope(self, y: Any) -> Any:
+        """The lowest and highest values get the slope of their neighbours.
+
+        They set the ends of the warp, so its slope there grows without limit as a shift shrinks.
+        Counting that would be spurious evidence for a warp.
+        """
+        return super().slope(y.clip(*self.inner)) / self.spread
+
+    def invert(self, z: np.ndarray) -> np.ndarray:
+        return super().invert(self.centre + self.spread * z)
