@@ -216,9 +216,9 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         form = attributes.pop("saved_form", None)
-        settings, state = from_saved_form(*form, "This pickle") if form else ({}, None)
+        settings, state = from_saved_form(form[0], form[1], "This pickle") if form else ({}, None)
         # Settings that are newer than the pickle come from its migration, or are the defaults.
-        vars(self).update(vars(GPRegressor(**settings)) | attributes)
+        self.__dict__ = vars(GPRegressor(**settings)) | attributes
         if state:
             self._adopt(state)
 

@@ -22,10 +22,7 @@ from tuning_problems import PROBLEMS, Params, Problem
 ROOT = Path(__file__).resolve().parent.parent
 FIRST_SEED = 1000  # defaults are tuned on lower seeds only
 REGRET_FLOOR = 1e-3
-SUGGESTING_MODULES = (
-    *("bo_parameters", "bo_space", "bo_proposer", "bo_suggest", "bo_search", "bo_acquisition"),
-    *("bo_model", "bo_prior", "bo_warp", "gp_linalg", "kernel_distance", "kernels"),
-)
+SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/*.py", "gpbo/tuning/*.py")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Curves = dict[str, dict[str, np.ndarray]]  # problem -> tuner -> regret, (seeds, trials)
@@ -56,7 +53,8 @@ def tuner_version(tuner: str) -> str:
     """A peer's release, or a digest of the source that decides gpbo's suggestions."""
     if tuner != "gpbo":
         return version(TUNERS[tuner].package)
-    source = b"".join((ROOT / f"{module}.py").read_bytes() for module in SUGGESTING_MODULES)
+    files = sorted(file for pattern in SUGGESTING_SOURCE for file in ROOT.glob(pattern))
+    source = b"".join(file.read_bytes() for file in files)
     return hashlib.sha256(source).hexdigest()[:12]
 
 

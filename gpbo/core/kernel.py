@@ -109,8 +109,9 @@ class Kernel:
             owner = kind + (str(kinds[: index + 1].count(kind)) if kinds.count(kind) > 1 else "")
             for name, unit in leaf.units().items():
                 h, label = getattr(leaf, name), f"{owner}.{name}"
-                places = [(f"{label}[{columns[k].name}]", (k,)) for k in leaf.bound_columns]
-                places = places if h.value.ndim else [(label, leaf.bound_columns)]
+                places = [(label, leaf.bound_columns)]
+                if h.value.ndim:
+                    places = [(f"{label}[{columns[k].name}]", (k,)) for k in leaf.bound_columns]
                 for (label, inputs), value in zip(places, h.value.ravel().tolist(), strict=True):
                     entries.append(Entry(label, index, unit, inputs, value, h.free))
         return entries

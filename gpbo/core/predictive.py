@@ -132,9 +132,7 @@ class Predictive(NamedTuple):
             return self.warp.invert(z)
         # Noise is added before the warp is undone, so it moves the average too.
         reach = np.sqrt(noise)[:, None]
-        return sum(
-            w * self.warp.invert(z + x * reach) for x, w in zip(_NODES, _WEIGHTS, strict=True)
-        )
+        return np.tensordot(_WEIGHTS, [self.warp.invert(z + x * reach) for x in _NODES], 1)
 
 
 def central(level: float) -> np.ndarray:

@@ -148,7 +148,7 @@ class Fit(NamedTuple):
 
 def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target]) -> Fit:
     """The best fit of this kernel on any of these scales."""
-    starts = []
+    starts: list[Fit] = []
     for target in targets:
         first, z = problem.start(kernel, target), target.to_model(problem.y)
         values = starting_values(

@@ -41,8 +41,8 @@ def load_old_pickle(path: str | os.PathLike[str], estimator: type[Any]) -> Any:
     for module, (name, fields) in _RECORDS.items():
         contents[module] = {name: _record(name, fields)}
     modules = {name: ModuleType(name) for name in contents.keys() - sys.modules.keys()}
-    for name, module in modules.items():
-        vars(module).update(contents[name])
+    for name, stand_in in modules.items():
+        vars(stand_in).update(contents[name])
     set_state = estimator.__setstate__
     sys.modules.update(modules)
     try:
@@ -55,9 +55,8 @@ def load_old_pickle(path: str | os.PathLike[str], estimator: type[Any]) -> Any:
 
 def _record(name: str, fields: str) -> type:
     """A named tuple that pickles as a plain one, should a kernel outside a model still hold it."""
-    record: Any = namedtuple(name, fields)  # type: ignore[misc]
-    record.__reduce__ = lambda values: (tuple, (tuple(values),))
-    return record
+    methods: dict[str, Any] = {"__reduce__": lambda values: (tuple, (tuple(values),))}
+    return type(name, (namedtuple(name, fields),), methods)
 
 
 def _upgraded(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def from_saved_form(
         warp = LOG if header["target"]["log"] else Warp()
         gp = GP(Noise(header["noise"]), kernel, warp, header["target"]["offset"]).settled()
         if header["method"] == "sparse":
-            mask = np.ones(len(arrays["alpha"]), bool)
+            mask: Any = np.ones(len(arrays["alpha"]), bool)
             posterior = Posterior(arrays["chol"], arrays["alpha"], mask)
             mode = Conditioned(gp, arrays["support"], posterior, arrays["inducing_chol"])
         else:

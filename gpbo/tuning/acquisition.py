@@ -35,7 +35,7 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
 class Failures(NamedTuple):
     """Where trials failed and where they did not. Padding rows are neither."""
 
-    rows: np.ndarray
+    rows: Array
     failed: np.ndarray
     succeeded: np.ndarray
     kernel: TunerKernel  # its length scales are long for parameters that have no bearing on failure
