@@ -6,7 +6,7 @@ study = optuna.create_study(sampler=bo_optuna.Sampler(seed=0))
 import math
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -124,13 +124,11 @@ class Sampler(BaseSampler):
 class _History:
     """One study's trials as rows, and their suggester. Points are in Optuna's internal floats."""
 
-    def __init__(
-        self, name: str, distributions: Distributions, make_suggester: Callable[[Space], Any]
-    ) -> None:
+    def __init__(self, name: str, distributions: Distributions, make: MakeSuggester) -> None:
         self.subject = (name, distributions)
         self._distributions = distributions
         self._space = Space({name: _parameter(d) for name, d in distributions.items()})
-        self._suggester = make_suggester(self._space)
+        self._suggester = make(self._space)
         self._finished_rows: dict[tuple[int, datetime | None], np.ndarray | None] = {}
 
     def suggest(self, study: optuna.Study, number: int) -> Params:

@@ -84,10 +84,9 @@ class _Range:
 
     def encode(self, value: float) -> float:
         """The coordinate of a valid value."""
-        if self.step is None:
-            return float(self._to_coordinates(np.array([value]))[0])
-        index = round((value - self.low) / self.step)
-        return float(self._step_coordinates(np.array([float(index)]))[0])
+        if self.step is not None:  # the very float that `snap` gives
+            value = self.low + float(round((value - self.low) / self.step)) * self.step
+        return float(self._to_coordinates(np.array([value]))[0])
 
     def decode(self, coordinate: float) -> float:
         """The value at a coordinate, exactly inside the bounds."""

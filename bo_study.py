@@ -19,7 +19,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from bo_space import Parameter, Params, Space
 from bo_trial import Trial, as_info, as_value, unwrapped
@@ -214,8 +214,8 @@ class Study:
             raise TypeError(f"key must be a string or an integer, not {key!r}.")
         key = None if key is None else str(key)
         with self._storage.writing():
-            trials = self._storage.trials
-            if key is not None and (known := next((t for t in trials if t.key == key), None)):
+            known = next((t for t in self._storage.trials if t.key == key), None)
+            if key is not None and known is not None:
                 recorded = [known.value, *(version["value"] for version in known.history)]
                 if (value if math.isfinite(value) else None) not in recorded:
                     notify(f"Key {key!r} is trial {known.number}; correct() changes its value.")
@@ -302,9 +302,7 @@ class Study:
     @property
     def best_value(self) -> float:
         """The best value seen."""
-        value = self.best_trial.value
-        assert value is not None
-        return value
+        return cast(float, self.best_trial.value)
 
     @property
     def best_params(self) -> Params:

@@ -64,10 +64,8 @@ class Raised:
         payload = b""
         with suppress(Exception):
             payload = cloudpickle.dumps(self.exception)
-        return vars(self) | {
-            "exception": payload,
-            "traceback": "".join(traceback.format_exception(self.exception)),
-        }
+        text = "".join(traceback.format_exception(self.exception))
+        return vars(self) | {"exception": payload, "traceback": text}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.type_name, self.message = state["type_name"], state["message"]

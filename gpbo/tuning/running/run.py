@@ -79,8 +79,6 @@ class Run:
                     self._save_arrived_results()
         except KeyboardInterrupt:
             self._stop_reason = "interrupted"
-        except StudyFileError as error:
-            self._file_error = error
         if self._file_error is not None:
             raise self._file_error
         return self._conclude()
@@ -89,7 +87,9 @@ class Run:
         while True:
             check_ctrl_c()
             try:
-                self._collect()
+                for future in [future for future in self._in_flight if future.done()]:
+                    if (trial := self._store(future)).is_finished and self._on_trial(trial):
+                        self._stop_reason = "callback"
                 if self._start_one(check_ctrl_c):
                     continue
             except StudyFileError as error:
@@ -129,12 +129,6 @@ class Run:
             self._claims.record_death(trial.number)
             raise
         return True
-
-    def _collect(self) -> None:
-        for future in [future for future in self._in_flight if future.done()]:
-            trial = self._store(future)
-            if trial.is_finished and self._on_trial(trial):
-                self._stop_reason = "callback"
 
     def _store(self, future: Future[Evaluation | None]) -> Trial:
         trial, raised = self._in_flight[future], None
@@ -179,8 +173,6 @@ class Run:
         return bug_streak(trials, self._storage.space.size, self._has_returned, is_over)
 
     def _cancel_bug_streak(self, is_over: bool) -> int:
-        if not self._bug_streak(is_over):
-            return 0
         with self._storage.writing():
             return len([self._storage.save(t.cancelled()) for t in self._bug_streak(is_over)])
 

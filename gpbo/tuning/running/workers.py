@@ -162,7 +162,7 @@ class UsersExecutor(Workers):
             # Python's pool is unusable after one death, so the run goes on in a copy of it.
             settings = {name: getattr(self._executor, f"_{name}") for name in POOL_SETTINGS}
             self._executor = ProcessPoolExecutor(**settings)
-            future = self._executor.submit(evaluate, job, deadline)
+            return self.submit(job, seconds_left)
         self._futures = [*(other for other in self._futures if not other.done()), future]
         return future
 
