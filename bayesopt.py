@@ -155,7 +155,7 @@ def bayes_opt(
     checks.require_hyperparameters(gamma, sigma2_noise)
     checks.require_positive("gd_alpha", gd_alpha)
     box = checks.as_box(bounds, (d,))
-    settings = Settings(float(gamma), float(sigma2_noise), float(gd_alpha), int(gd_niters), box)
+    settings = (float(gamma), float(sigma2_noise), float(gd_alpha), int(gd_niters), box)
     search = loop.compile_search(_search, acquisition, kernel, settings, d, gd_nruns, num_iters)
 
     def random_point() -> np.ndarray:
@@ -171,9 +171,7 @@ def bayes_opt(
                 starts = np.array([random_point() for _ in range(gd_nruns)])
                 Xs[:, i] = search(Xs[:, :i], Ys[:i], starts)
             Ys[i] = checks.objective_value(objective(Xs[:, i].copy()))
-
-    y_best, x_best = loop.best_evaluation(Xs, Ys)
-    return y_best, x_best, Ys, Xs
+    return loop.result_of(Xs, Ys)
 
 
 def _search(

@@ -8,14 +8,13 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from gpbo.textbook.checks import objective_value
-from gpbo.textbook.loop import LoopResult, Objective, best_evaluation, compiled_searches
+from gpbo.textbook.loop import LoopResult, Objective, compiled_searches, result_of
 
 
 def random_search(objective: Objective, d: int, num_iters: int, seed: int) -> LoopResult:
     """Evaluate uniform points of the unit box; return what `bayes_opt` returns."""
     Xs = np.random.default_rng(seed).random((num_iters, d)).T
-    Ys = np.array([objective_value(objective(x)) for x in Xs.T])
-    return *best_evaluation(Xs, Ys), Ys, Xs
+    return result_of(Xs, np.array([objective_value(objective(x)) for x in Xs.T]))
 
 
 def time_run(optimize: Callable[[Objective], object], objective: Objective) -> dict[str, float]:

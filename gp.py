@@ -53,7 +53,7 @@ def log_marginal_likelihood(
         K = cov_func(X, X, hyperparams)
         return linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
 
-    return lambda unconstrained: log_density(checks.as_hyperparams(unconstrained), X, Y)
+    return lambda unconstrained: log_density(checks.as_vector("unconstrained", unconstrained), X, Y)
 
 
 def gp_posterior(
@@ -63,19 +63,16 @@ def gp_posterior(
     cov_func = checks.as_cov_func(cov_func)
     X = checks.as_rows("X", X)
     Y = checks.as_vector("Y", Y, rows_of=X)
-    hyperparams = checks.as_hyperparams(hyperparams)
+    hyperparams = checks.as_vector("hyperparams", hyperparams)
     checks.require_positive("hyperparams", hyperparams)
 
     with blas_threads(len(X)):
         posterior = linalg.condition(cov_func(X, X, hyperparams), Y, noise=hyperparams[0])
         checks.require_factorized(posterior.alpha, "noise variance", cov_func, X, X, hyperparams)
 
-    def prior_variance(x: Array) -> Array:
-        return cov_func(x[None], x[None], hyperparams)[0, 0]
-
     def predict_chunk(X_star: Array) -> tuple[Array, Array]:
         K_cross = cov_func(X, X_star, hyperparams)
-        prior = jax.vmap(prior_variance)(X_star)
+        prior = jax.vmap(lambda x: cov_func(x, x, hyperparams)[0, 0])(X_star[:, None])
         mean = linalg.posterior_mean(posterior, K_cross)
         return mean, linalg.posterior_variance(posterior, K_cross, prior)
 
@@ -117,11 +114,11 @@ def empirical_bayes(
 
     Returns the final unconstrained vector and its log marginal likelihood.
     """
-    checks.require_finite("unconstrained_init", unconstrained_init)
+    X = checks.as_rows("X", X)
+    unconstrained = checks.as_vector("unconstrained_init", unconstrained_init)
     checks.require_positive("step_size", step_size)
     checks.require_counts(0, T=T)
     value_and_gradient = jax.jit(jax.value_and_grad(log_marginal_likelihood(cov_func, X, Y)))
-    X, unconstrained = checks.as_rows("X", X), checks.as_hyperparams(unconstrained_init)
 
     with blas_threads(len(X)):
         start, gradient = value_and_gradient(unconstrained)

@@ -9,3 +9,6 @@ for requirements in [project["dependencies"], *project["optional-dependencies"].
     for requirement in requirements:
         if bound := re.match(r"([\w.-]+).*?[>~]=\s*([\w.]+)", requirement):
             print(f"{bound[1]}=={bound[2]}")
+
+# A later one warns about the oldest matplotlib's calls, and the tests take warnings for errors.
+print("pyparsing<3.3")

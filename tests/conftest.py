@@ -10,6 +10,8 @@ from threadpoolctl import ThreadpoolController
 # Set in the environment, so that the processes which tests start inherit them.
 os.environ["GPBO_OFFLINE"] = "1"
 os.environ["MPLBACKEND"] = "Agg"
+# Test processes share the cores, where the reference libraries' BLAS threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")

@@ -54,9 +54,7 @@ def find_air_quality(path: str | os.PathLike[str] | None = None) -> Path:
     """Return the file to read: `path`, or else a local copy, or else the verified download."""
     if path is not None:
         path = Path(path).expanduser()
-        if path.is_file():
-            return path
-        if file := _file_in(path):
+        if file := (path if path.is_file() else _file_in(path)):
             return file
         raise _not_found(f"{path} is neither a file nor a folder with {FILE_NAME} in it.")
 
@@ -167,10 +165,9 @@ def _header_position(lines: list[str]) -> int:
 def _column_names(headings: list[str]) -> list[str]:
     """Name each column. The hour comes from Time if there is one, or else from the date."""
     names = [_column_name(heading) for heading in headings]
-    if any(heading.strip().lower() == "time" for heading in headings):
-        return [
-            "" if h.strip().lower() == "hour" else n for h, n in zip(headings, names, strict=True)
-        ]
+    plain = [heading.strip().lower() for heading in headings]
+    if "time" in plain:
+        return ["" if text == "hour" else name for text, name in zip(plain, names, strict=True)]
     return names if "hour" in names else ["hour" if name == "date" else name for name in names]
 
 

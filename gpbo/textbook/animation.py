@@ -1,6 +1,7 @@
 """A video of how the textbook loop's surrogate learns a one-dimensional objective."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import matplotlib as mpl
 import numpy as np
 from jax.typing import ArrayLike
-from matplotlib.animation import AbstractMovieWriter, FFMpegWriter, PillowWriter
+from matplotlib.animation import FFMpegWriter, PillowWriter
 from matplotlib.figure import Figure
 
 from gp_progress import progress_bar
@@ -20,6 +21,7 @@ from gpbo.textbook.loop import KernelFunction, Objective, failures_as_worst
 from kernels import rbf_kernel_matrix
 
 FRAMES_PER_SECOND = 2
+WRITERS = {".mp4": FFMpegWriter, ".gif": PillowWriter}
 
 
 def animate_predictions(
@@ -40,7 +42,10 @@ def animate_predictions(
     deviations, and the evaluations so far as blue dots.
     """
     file = Path(filename).expanduser().absolute()
-    writer = _writer_for(file)
+    if file.suffix.lower() not in WRITERS:
+        raise ValueError(f"The video's name must end in .mp4 or .gif, but is {file.name!r}.")
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"The video's folder {file.parent} does not exist.")
     checks.require_hyperparameters(gamma, sigma2_noise)
     kernel = checks.as_kernel_function(kernel)
     Xs, Ys, grid = _checked_arrays(Xs, Ys, xs_eval)
@@ -59,6 +64,7 @@ def animate_predictions(
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # wide enough for every frame
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
 
+    writer = WRITERS[file.suffix.lower()](fps=FRAMES_PER_SECOND)
     own_ffmpeg = mpl.rc_context({"animation.ffmpeg_path": imageio_ffmpeg.get_ffmpeg_exe()})
     with own_ffmpeg, writer.saving(figure, file, dpi=100):
         for i in progress_bar(range(len(Ys)), description="frames"):
@@ -67,15 +73,6 @@ def animate_predictions(
             band.set_data(grid, lows[i], highs[i])
             dots.set_data(Xs[0, : i + 1], Ys[: i + 1])
             writer.grab_frame()
-
-
-def _writer_for(file: Path) -> AbstractMovieWriter:
-    writers = {".mp4": FFMpegWriter, ".gif": PillowWriter}
-    if file.suffix.lower() not in writers:
-        raise ValueError(f"The video's name must end in .mp4 or .gif, but is {file.name!r}.")
-    if not file.parent.is_dir():
-        raise FileNotFoundError(f"The video's folder {file.parent} does not exist.")
-    return writers[file.suffix.lower()](fps=FRAMES_PER_SECOND)
 
 
 def _checked_arrays(
@@ -94,12 +91,7 @@ def _checked_arrays(
 
 
 def _predictions(
-    kernel: KernelFunction,
-    gamma: float,
-    sigma2_noise: float,
-    Xs: np.ndarray,
-    Ys: np.ndarray,
-    grid: np.ndarray,
+    kernel: Callable, gamma: float, noise: float, Xs: np.ndarray, Ys: np.ndarray, grid: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mean and standard deviation on the grid after each evaluation, as (n, m) arrays.
 
@@ -112,8 +104,8 @@ def _predictions(
         prior = jax.vmap(lambda x: kernel(x, x, gamma)[0, 0])(grid[:, None, None])
         for i in range(len(Ys)):
             modelled = np.pad(failures_as_worst(Ys[: i + 1]), (0, len(Ys) - i - 1))
-            posterior = condition(K, modelled, sigma2_noise, mask=np.arange(len(Ys)) <= i)
+            posterior = condition(K, modelled, noise, mask=np.arange(len(Ys)) <= i)
             checks.require_factorized(posterior.alpha, "sigma2_noise", lambda: K)
             means[i] = posterior_mean(posterior, K_cross)
             variances[i] = posterior_variance(posterior, K_cross, prior)
-    return means, np.sqrt(variances + sigma2_noise)
+    return means, np.sqrt(variances + noise)

@@ -23,9 +23,6 @@ _FORM_OF_BOUNDS = (
 )
 
 
-# Numbers
-
-
 def is_concrete(array: object) -> bool:
     """Whether the values are known, as they are not under `jit`, `grad` or `vmap`."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(array))
@@ -56,9 +53,6 @@ def require_counts(at_least: int, **counts: Any) -> None:
             raise ValueError(f"{name} must be an integer of at least {at_least}, but got {n!r}.")
 
 
-# Points as rows, for gp
-
-
 def as_rows(name: str, points: ArrayLike, columns_of: Array | None = None) -> Array:
     """A finite matrix with a row for each point, as wide as `columns_of`."""
     matrix = jnp.asarray(points, float)
@@ -79,8 +73,8 @@ def as_rows(name: str, points: ArrayLike, columns_of: Array | None = None) -> Ar
 def as_vector(name: str, values: ArrayLike, rows_of: Array | None = None) -> Array:
     """A finite (n,) vector, from (n,) or (n, 1), with a value for each row of `rows_of`."""
     vector = jnp.asarray(values, float)
-    if vector.ndim != 1 and vector.shape[1:] != (1,):
-        raise ValueError(f"{name} must have shape (n,) or (n, 1); got {vector.shape}.")
+    if not vector.size or vector.shape not in [(vector.size,), (vector.size, 1)]:
+        raise ValueError(f"{name} must have shape (n,) or (n, 1), n > 0; got {vector.shape}.")
     if rows_of is not None and len(vector) != len(rows_of):
         transposed = rows_of.shape[1:] == (len(vector),)
         raise ValueError(
@@ -89,20 +83,6 @@ def as_vector(name: str, values: ArrayLike, rows_of: Array | None = None) -> Arr
         )
     require_finite(name, values)
     return vector.reshape(-1)
-
-
-def as_hyperparams(values: ArrayLike) -> Array:
-    """A finite, flat vector that has at least its noise variance."""
-    vector = jnp.asarray(values, float)
-    if vector.ndim != 1 or not len(vector):
-        raise ValueError(
-            f"The hyperparameters must be one flat vector, noise first; got shape {vector.shape}."
-        )
-    require_finite("The hyperparameter vector", values)
-    return vector
-
-
-# Points as columns, for bayesopt
 
 
 def as_columns(Xs: ArrayLike, Ys: ArrayLike) -> tuple[Array, Array]:
@@ -166,79 +146,58 @@ def inside(name: str, x: Any, low: Any, high: Any) -> Any:
     return clipped
 
 
-# The user's functions
-
-
-def as_cov_func(cov_func: Callable[..., Array]) -> Callable[[Array, Array, Array], Array]:
-    """The function, with its failures explained."""
-    traceable = _traceable("cov_func", cov_func, ("X1", "X2", "hyperparams"), "Matern()")
-
-    def checked(X1: Array, X2: Array, hyperparams: Array) -> Array:
-        K, shape = traceable(X1, X2, hyperparams), (len(X1), len(X2))
-        if jnp.shape(K) != shape:
-            raise ValueError(
-                f"Points are rows: cov_func must return {shape} for X1 {X1.shape} and X2 "
-                f"{X2.shape}, but gave {jnp.shape(K)}."
-            )
-        return K
-
-    return checked
+def as_cov_func(cov_func: Callable[..., Array]) -> Partial:
+    """The function, checked whenever it is called."""
+    _require_signature("cov_func", cov_func, "X1, X2, hyperparams", "Matern()")
+    rule = "a matrix (n1, n2). Points are rows"
+    return _checked("cov_func", cov_func, rule, lambda X1, X2, _: (len(X1), len(X2)))
 
 
 def as_kernel_function(kernel: Callable[..., Array]) -> Partial:
-    """The function, with its failures explained."""
+    """The function, checked whenever it is called."""
     if issubclass(kernel if isinstance(kernel, type) else type(kernel), Kernel):
         raise TypeError(
             "kernel must be a function of (Xs, Zs, gamma), such as rbf_kernel_matrix: kernel "
             "objects are for GPRegressor and for the cov_func of gp."
         )
-
-    def checked(traceable: Partial, Xs: Array, Zs: Array, gamma: Array) -> Array:
-        K = traceable(Xs, Zs, gamma)
-        if jnp.shape(K) != (Xs.shape[1], Zs.shape[1]):
-            raise ValueError(
-                "Points are columns: kernel must return (m, n) for Xs (d, m) and Zs (d, n), but "
-                f"gave {jnp.shape(K)} for {Xs.shape} and {Zs.shape}."
-            )
-        return K
-
-    parameters = ("Xs", "Zs", "gamma")
-    return Partial(checked, _traceable("kernel", kernel, parameters, "rbf_kernel_matrix"))
+    _require_signature("kernel", kernel, "Xs, Zs, gamma", "rbf_kernel_matrix")
+    rule = "(m, n) for Xs (d, m) and Zs (d, n). Points are columns"
+    return _checked("kernel", kernel, rule, lambda Xs, Zs, _: (Xs.shape[1], Zs.shape[1]))
 
 
 def as_acquisition(acquisition: Callable[..., Array]) -> Partial:
-    """The function, with its failures explained."""
-
-    def checked(traceable: Partial, Ybest: Array, mean: Array, stdev: Array) -> Array:
-        value = traceable(Ybest, mean, stdev)
-        if shape := jnp.shape(value):
-            raise ValueError(f"acquisition must return a scalar, but gave shape {shape}.")
-        return value
-
-    parameters, example = ("Ybest", "mean", "stdev"), "ei_acquisition or lcb_acquisition(2.0)"
-    return Partial(checked, _traceable("acquisition", acquisition, parameters, example))
+    """The function, checked whenever it is called."""
+    example = "ei_acquisition or lcb_acquisition(2.0)"
+    _require_signature("acquisition", acquisition, "Ybest, mean, stdev", example)
+    return _checked("acquisition", acquisition, "a scalar", lambda *_: ())
 
 
-def _traceable(name: str, function: Any, parameters: tuple[str, ...], example: str) -> Partial:
-    """A pytree whose leaves are the arguments that a `Partial` has bound, such as κ."""
+def _require_signature(name: str, function: Any, parameters: str, example: str) -> None:
     try:
         with suppress(ValueError):  # a compiled function may have no signature
-            inspect.signature(function, follow_wrapped=False).bind(*parameters)
+            inspect.signature(function, follow_wrapped=False).bind(*parameters.split())
     except TypeError:
         raise TypeError(
-            f"{name} must be a function of ({', '.join(parameters)}), such as {example}, but "
+            f"{name} must be a function of ({parameters}), such as {example}, but "
             f"{getattr(function, '__name__', repr(function))} cannot be called with those."
         ) from None
+
+
+def _checked(name: str, function: Callable, rule: str, shape_for: Callable[..., tuple]) -> Partial:
+    """A pytree whose leaves are the arguments that a `Partial` has bound, such as κ."""
 
     def call(function: Partial, *arguments: Array) -> Array:
         with tracing(name):
             try:
-                return function(*arguments)
+                result = function(*arguments)
             except ValueError as error:
                 # NumPy hides JAX's complaint when a traced value is stored in one of its arrays.
                 if isinstance(error.__cause__, jax.errors.ConcretizationTypeError):
                     raise error.__cause__ from None
                 raise
+        if (shape := jnp.shape(result)) != (expected := shape_for(*arguments)):
+            raise ValueError(f"{name} gave shape {shape}, not {expected}: it must return {rule}.")
+        return result
 
     return Partial(call, function if isinstance(function, Partial) else Partial(function))
 
@@ -249,9 +208,6 @@ def objective_value(value: Any) -> float:
     if array.size != 1 or array.dtype.kind not in "biuf":
         raise TypeError(f"The objective must return one real number, but returned {value!r}.")
     return np.nan if np.ma.is_masked(value) else float(array.item())
-
-
-# Results
 
 
 def require_factorized(result: Array, noise: str, function: Callable, *arguments: Any) -> None:

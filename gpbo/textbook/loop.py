@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,21 +20,12 @@ Objective = Callable[[np.ndarray], ArrayLike]
 Acquisition = Callable[[Any, Any, Any], Array]  # (Ybest, mean, stdev) -> lower is better
 KernelFunction = Callable[[Any, Any, Any], Array]  # (Xs (d, m), Zs (d, n), gamma) -> (m, n)
 Bounds = tuple[ArrayLike, ArrayLike]
+Settings = tuple[float, float, float, int, Bounds]  # gamma, sigma2_noise, gd_alpha, gd_niters, box
 LoopResult = tuple[float, np.ndarray, np.ndarray, np.ndarray]  # (y_best, x_best, Ys, Xs)
 
 _FAR = 20  # the factor by which values may differ in size from the prior's standard deviation
 _MAX_COMPILED = 32
 compiled_searches: dict[Hashable, jax.stages.Compiled] = {}  # least recently used first
-
-
-class Settings(NamedTuple):
-    """The search's arguments that are data, so that a change to one compiles nothing."""
-
-    gamma: float
-    sigma2_noise: float
-    gd_alpha: float
-    gd_niters: int
-    bounds: Bounds
 
 
 def compile_search(
@@ -48,8 +39,8 @@ def compile_search(
 ) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
     """Compile `search` for a whole run, and return (Xs, Ys, starts) -> the next point.
 
-    The observations are padded to one size, and the code is reused by any later run whose
-    acquisition and kernel trace to the same programs.
+    The settings are data and the observations are padded to one size, so the code is reused by
+    any later run whose acquisition and kernel trace to the same programs.
     """
     size = padded_size(num_iters, per_doubling=2)
     functions = checks.as_acquisition(acquisition), checks.as_kernel_function(kernel)
@@ -67,8 +58,9 @@ def compile_search(
 
     def run(bound: list[Array], settings: Settings, Xs: Array, *rest: Array) -> tuple[Array, ...]:
         acquisition, kernel = jax.tree.unflatten(structure, bound)
-        prior_variance = kernel(Xs, Xs, settings.gamma).max() + settings.sigma2_noise
-        return *search(acquisition, kernel, settings, Xs, *rest), jnp.sqrt(prior_variance)
+        gamma, sigma2_noise, *_ = settings
+        prior_stdev = jnp.sqrt(kernel(Xs, Xs, gamma).max() + sigma2_noise)
+        return *search(acquisition, kernel, settings, Xs, *rest), prior_stdev
 
     key = (search, n_starts, fingerprint(probe, bound, Xs, np.zeros(4)))
     compiled = compiled_searches.pop(key, None) or jax.jit(run).lower(*examples).compile()
@@ -121,13 +113,13 @@ def failures_as_worst(Ys: np.ndarray) -> np.ndarray:
     return np.where(is_finite, Ys, Ys[is_finite].max() if is_finite.any() else 0.0)
 
 
-def best_evaluation(Xs: np.ndarray, Ys: np.ndarray) -> tuple[float, np.ndarray]:
-    """The lowest finite value and its point; NaN for both, with a warning, if there is none."""
+def result_of(Xs: np.ndarray, Ys: np.ndarray) -> LoopResult:
+    """The lowest finite value and its point (NaN, with a warning, if there is none), Ys and Xs."""
     if not np.isfinite(Ys).any():
         warnings.warn("The objective never returned a finite value.", RuntimeWarning, stacklevel=3)
-        return np.nan, np.full(len(Xs), np.nan)
+        return np.nan, np.full(len(Xs), np.nan), Ys, Xs
     best = np.argmin(np.where(np.isfinite(Ys), Ys, np.inf))
-    return float(Ys[best]), Xs[:, best].copy()
+    return float(Ys[best]), Xs[:, best].copy(), Ys, Xs
 
 
 def _warn_of_scale(Ys: np.ndarray, prior_stdev: np.ndarray, is_last_step: bool) -> bool:

@@ -48,13 +48,8 @@ def _read_idx(name: str, header_bytes: int) -> np.ndarray:
 
 
 def _as_columns(images: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pixels = np.divide(images, np.float32(255), out=_aligned_float32(images.shape))
+    # JAX uses 64-byte-aligned memory in place. A copy would take as long as five epochs.
+    memory = np.empty(4 * images.size + 64, np.uint8)
+    aligned = memory[-memory.ctypes.data % 64 :][: 4 * images.size].view(np.float32)
+    pixels = np.divide(images, np.float32(255), out=aligned.reshape(images.shape))
     return pixels.T, np.eye(10, dtype=np.float32)[labels].T
-
-
-def _aligned_float32(shape: tuple[int, ...]) -> np.ndarray:
-    """JAX uses 64-byte-aligned memory in place. A copy would take as long as five epochs."""
-    n_bytes = 4 * int(np.prod(shape))
-    memory = np.empty(n_bytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + n_bytes].view(np.float32).reshape(shape)
