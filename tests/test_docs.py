@@ -1,48 +1,50 @@
+"""The code in the README and in every page of the docs runs, and does what the text says."""
+
+import os
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+# What must hold once a page's code has run from the top.
+CLAIMS = {
+    "README.md": [
+        "model.relevance_.idxmax() in ('bmi', 's5') and (low < high).all()",
+        "study.best_params['depth'] == 3 and study.best_value < 0.01",
+    ],
+    "architecture.md": ["model.converged_ and study.best_value < 0.01"],
+    "regression.md": ["model.score(X, y) > 0.95"],
+    "studies.md": ["y_best < -1.28 and Xs.shape == (1, 20)"],
+}
 
 
 def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    blocks = re.findall(
+        r"^ *```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+    return [textwrap.dedent(block) for block in blocks]
 
 
-def run(program, folder):
-    arguments = [sys.executable, "-W", "error", "-c", program]
-    result = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+@pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=lambda page: page.name)
+def test_a_pages_code_runs_from_the_top(page, tmp_path):
+    claims = [f"assert {claim}, {claim!r}" for claim in CLAIMS.get(page.name, [])]
+    arguments = [sys.executable, "-W", "error", "-c", "\n".join(python_blocks(page) + claims)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    result = subprocess.run(arguments, cwd=tmp_path, env=environment, capture_output=True)
+    assert result.returncode == 0, result.stderr.decode(errors="replace")
 
 
-@pytest.mark.parametrize(
-    ("block", "claim"),
-    [
-        (0, "model.relevance_.idxmax() in ('bmi', 's5') and (low < high).all()"),
-        (1, "study.best_params['depth'] == 3 and study.best_value < 0.01"),
-    ],
-)
-def test_the_readme_examples_do_what_they_say(block, claim, tmp_path):
-    run(f"{python_blocks('README.md')[block]}\nassert {claim}", tmp_path)
+def test_every_claim_has_a_page_with_code():
+    assert set(CLAIMS) <= {page.name for page in PAGES if python_blocks(page)}
 
 
-@pytest.mark.parametrize(
-    ("page", "claim"),
-    [
-        ("docs/regression.md", "model.score(X, y) > 0.95"),
-        ("docs/architecture.md", "model.converged_ and study.best_value < 0.01"),
-    ],
-)
-def test_a_pages_code_runs_from_the_top(page, claim, tmp_path):
-    run("\n".join([*python_blocks(page), f"assert {claim}"]), tmp_path)
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
