@@ -55,7 +55,7 @@ def rbf_kernel_matrix(Xs: ArrayLike, Zs: ArrayLike, gamma: ArrayLike) -> Array:
             f"Points are columns: Xs and Zs must be (d, m) and (d, n); got {Xs.shape} and "
             f"{Zs.shape}. Is one of them transposed?"
         )
-    return jnp.exp(-jnp.asarray(gamma) * squared_distance(Xs.T, Zs.T))
+    return jnp.exp(-jnp.asarray(gamma, float) * squared_distance(Xs.T, Zs.T))
 
 
 class SquaredExponential(Stationary, built_in=True):

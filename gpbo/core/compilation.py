@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
+import numpy as np
 
 
 def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
@@ -15,11 +16,15 @@ def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
     Compiled code that is kept under this key is reused exactly as long as it is still right.
     """
     # A new lambda, because JAX remembers the trace of any function that it has seen.
-    traced = jax.jit(lambda *arguments: function(*arguments), keep_unused=True)
-    program = traced.lower(*examples).as_text()
+    traced = jax.jit(lambda *arguments: function(*arguments), keep_unused=True).trace(*examples)
+    program = traced.lower().as_text()
     if "callback" in program:  # Python code that the text does not show: equal to nothing else
         return object()
-    return hashlib.sha256(program.encode()).digest()
+    digest = hashlib.sha256(program.encode())
+    for constant in _constants(traced.jaxpr):  # newer JAX leaves large ones out of the text
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.digest()
 
 
 @contextmanager
@@ -38,3 +43,12 @@ def tracing(name: str) -> Iterator[None]:
             f"{name} calls NumPy, SciPy, math or float() on a value that JAX differentiates: use "
             "jax.numpy and jax.scipy in their place."
         ) from error
+
+
+def _constants(program: Any) -> Iterator[Any]:
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        yield from (operand.val for operand in equation.invars if hasattr(operand, "val"))
+        for inner in jax.tree.leaves(equation.params):
+            if hasattr(inner, "eqns"):
+                yield from _constants(inner)

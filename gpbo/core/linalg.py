@@ -144,7 +144,7 @@ def _cholesky_solve(chol: Array, b: Array) -> Array:
 
 
 def _normalizer(mask: Array) -> Array:
-    return -0.5 * np.log(2 * np.pi) * jnp.sum(mask)
+    return -0.5 * np.log(2 * np.pi) * jnp.sum(mask, dtype=float)
 
 
 def _density_from_factor(chol: Array, y: Array, alpha: Array) -> Array:

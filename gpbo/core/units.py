@@ -93,7 +93,7 @@ def checked_value(label: str, unit: Unit, value: Any) -> float | tuple[float, ..
 
 def _checked_number(label: str, unit: Unit, value: Any) -> float:
     if isinstance(value, datetime.timedelta | np.timedelta64):
-        value = value / np.timedelta64(1, "D")
+        value = np.timedelta64(value) / np.timedelta64(1, "D")
     if isinstance(value, np.ndarray | jax.Array):
         value = value.item()
     if (
