@@ -92,3 +92,21 @@ def plot_splits(nlpd: pd.DataFrame) -> Figure:
     axes.set(xlabel="split", ylabel=NLPD_LABEL)
     axes.legend()
     return figure
+
+
+def plot_training_sizes(scores: pd.DataFrame) -> Figure:
+    """Test NLPD and coverage of each run, against the number of rows, for each inference."""
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
+    for index, (inference, runs) in enumerate(scores.groupby("inference", sort=False)):
+        for axes, score in (left, "NLPD"), (right, "coverage"):
+            axes.plot(runs["rows"] * 1.05 ** (index - 0.5), runs[score], f"C{index}.", alpha=0.4)
+            axes.plot(runs.groupby("rows")[score].median(), f"C{index}-", label=inference)
+            axes.set(xlabel="training rows", xscale="log")
+            axes.set_xticks(runs["rows"].unique(), runs["rows"].unique())
+            axes.set_xticks([], minor=True)
+    right.axhline(0.95, color="gray", linestyle="--")
+    left.set(ylabel=NLPD_LABEL)
+    left.set_yscale("symlog", linthresh=1)
+    left.legend(title="median, and each split")
+    right.set(ylabel="share inside the 95% interval")
+    return figure

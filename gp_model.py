@@ -14,16 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gpbo.core.predictive import Predictive
+from gpbo.core.predictive import Predictive, central
 from gpbo.core.runtime import blas_threads, float64
-from gpbo.regression import saved_file
+from gpbo.regression import saved_file, validation
 from gpbo.regression.explanation import Phrase, describe_terms, relevance, sentence
 from gpbo.regression.old_pickles import load_old_pickle
 from gpbo.regression.saved_form import from_saved_form, to_saved_form
 from gpbo.regression.settings import Settings
 from gpbo.regression.state import FittedState
 from gpbo.regression.summary import summarize
-from gpbo.regression.table import read_new_inputs, read_table
+from gpbo.regression.table import read_error_bars, read_new_inputs, read_table, read_target
 from gpbo.regression.training import train
 from kernels import BaseKernel, Kernel
 
@@ -33,10 +33,16 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    kernel : a kernel object, "auto" to search for one, or None for a Matérn 5/2 with a length
-        scale for each input.
-    target_transform : "auto" models a positive, skewed target on the log scale if the marginal
-        likelihood clearly prefers that; "log" and None force the choice.
+    kernel : a kernel object, "auto" to search for one, or None for the sum of a plane, a curve for
+        each input, and a Matérn 5/2 of them all.
+    inference : "auto" puts priors on the hyperparameters, and averages over them while the data
+        leave them uncertain; "max_likelihood" takes the likelihood's maximum as known.
+    noise : "auto" discounts outliers and lets the spread vary with the inputs, where the data show
+        either; "constant" does neither.
+    target_transform : "auto" chooses the scale that the target is modelled on; None, "log",
+        "sqrt", "logit" and "folded sqrt" force the choice.
+    target_range : "auto" infers a floor or a ceiling where the data press against one;
+        (low, high) states them, with None for an open end; None has neither.
     noise_variance, fixed_noise : a starting value in the target's units squared (those of log y
         on the log scale), and whether to hold it.
     method : "exact", "subset", "sparse", or "auto" to choose by the number of rows.
@@ -48,8 +54,10 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     Attributes
     ----------
-    kernel_, noise_variance_, intercept_ : the fitted prior, on the modelled scale.
-    target_transform_ : "log" or None.
+    kernel_, intercept_ : the most probable prior, on the modelled scale.
+    noise_variance_ : that of the median row, on the modelled scale.
+    target_transform_ : the modelled scale, or None.
+    outliers_ : the positions of the training rows that the fit discounted.
     log_marginal_likelihood_ : the log density of y in the user's units; a lower bound if sparse.
     method_, n_inducing_ : the method used, and the number of inducing points or None.
     converged_, n_iter_ : how the winning climb of the likelihood ended.
@@ -61,7 +69,10 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         self,
         kernel: Kernel | Literal["auto"] | None = None,
         *,
-        target_transform: Literal["auto", "log"] | None = "auto",
+        inference: Literal["auto", "max_likelihood"] = "auto",
+        noise: Literal["auto", "constant"] = "auto",
+        target_transform: str | None = "auto",
+        target_range: Literal["auto"] | tuple[float | None, float | None] | None = "auto",
         noise_variance: float | None = None,
         fixed_noise: bool = False,
         method: Literal["auto", "exact", "subset", "sparse"] = "auto",
@@ -74,7 +85,10 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.kernel = kernel
+        self.inference = inference
+        self.noise = noise
         self.target_transform = target_transform
+        self.target_range = target_range
         self.noise_variance = noise_variance
         self.fixed_noise = fixed_noise
         self.method = method
@@ -86,13 +100,21 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         self.progress = progress
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn the hyperparameters and condition on the rows of an array or a DataFrame."""
-        settings = Settings(**self.get_params(deep=False))
-        settings.check()
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, y_std: Any = None) -> Self:
+        """Learn from the rows of an array or a DataFrame, which may have gaps.
+
+        `y_std` gives known error bars in the target's units, one for all rows or one for each.
+        They are a floor under each row's noise, and the fit learns what is left.
+        """
+        settings = self._settings()
         staged = type(self)(**settings._asdict())  # a failed fit keeps the earlier one
         with float64(), blas_threads():
-            staged._adopt(train(settings, read_table(staged, X, y)))
+            staged._adopt(train(settings, read_table(staged, X, y, y_std)))
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(staged)
         if not self.converged_:
@@ -101,29 +123,46 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(
-        self, X: Any, return_std: bool = False, return_cov: bool = False, *, latent: bool = False
+        self,
+        X: Any,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        latent: bool = False,
+        y_std: Any = None,
     ) -> Any:
         """The mean of a new measurement, with its standard deviation or covariance on request.
 
-        `latent=True` leaves out the noise, and so describes the underlying function.
+        `latent=True` leaves out the noise, and so describes the underlying function. `y_std` is
+        the new measurements' error bars, by default the median of those in training.
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
-        rows, state = self.encode(X), self.state_
+        rows, bars = self._read(X, y_std)
         if return_cov:
-            predictive, latent_covariance = state.joint(rows, latent)
+            predictive, latent_covariance = self.state_.joint(rows, latent, bars)
             return predictive.moments()[0], predictive.covariance(latent_covariance)
-        if not return_std and not state.transform:
-            return state.mode.mean(rows) + self.intercept_
-        mean, std = state.summarized(Predictive.moments, rows, latent)
-        return (mean, std) if return_std else mean
+        if return_std:
+            return tuple(self.state_.summarized(Predictive.moments, rows, latent, bars))
+        return self.state_.mean(rows, bars)
+
+    def predict_quantiles(
+        self, X: Any, quantiles: Any, *, latent: bool = False, y_std: Any = None
+    ) -> np.ndarray:
+        """The values that a new measurement stays below with these probabilities: a column each."""
+        shares = np.atleast_1d(np.asarray(quantiles, float))
+        if shares.ndim != 1 or not np.all((shares > 0) & (shares < 1)):
+            raise ValueError(
+                f"quantiles must lie between 0 and 1, as [0.1, 0.9]; got {quantiles!r}."
+            )
+        rows, bars = self._read(X, y_std)
+        return self.state_.summarized(lambda it: [it.quantiles(shares)], rows, latent, bars)[0]
 
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, latent: bool = False
+        self, X: Any, level: float = 0.95, *, latent: bool = False, y_std: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The central interval that holds a new measurement with probability `level`."""
-        rows = self.encode(X)
-        low, high = self.state_.summarized(lambda it: it.interval(level), rows, latent)
+        low, high = self.predict_quantiles(X, central(level), latent=latent, y_std=y_std).T
         return low, high
 
     def sample_y(
@@ -133,14 +172,45 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
         *,
         latent: bool = False,
+        y_std: Any = None,
     ) -> np.ndarray:
         """Joint draws of new measurements, as (rows, n_samples)."""
-        rows = self.encode(X)
-        predictive, latent_covariance = self.state_.joint(rows, latent)
+        rows, bars = self._read(X, y_std)
+        predictive, latent_covariance = self.state_.joint(rows, latent, bars)
         with blas_threads(len(rows)):
             return predictive.samples(
                 latent_covariance, n_samples, check_random_state(random_state)
             )
+
+    def validate(
+        self, X: Any = None, y: Any = None, *, y_std: Any = None, split: str = "auto"
+    ) -> pd.Series:
+        """An honest score, beside that of always predicting the training mean.
+
+        It is taken on held-out X and y or, without them, by fitting again on folds of the training
+        rows: forward in time where the fit found structure along a date, and otherwise at random.
+        `split="random"` or `"forward"` overrides that.
+        """
+        return self.check(X, y, y_std=y_std, split=split).scores()
+
+    def check(
+        self, X: Any = None, y: Any = None, *, y_std: Any = None, split: str = "auto"
+    ) -> validation.Checked:
+        """The predictions behind `validate` and the plots. Those from folds are made only once."""
+        check_is_fitted(self)
+        if (X is None) != (y is None) or (X is None and y_std is not None):
+            raise ValueError(
+                "Pass both X and y for a held-out check, or neither to refit on folds."
+            )
+        if X is not None:
+            rows, bars = self._read(X, y_std)
+            return validation.on_test_rows(self.state_, rows, read_target(y, len(rows))[0], bars)
+        if split not in self._refitted_:
+            settings = self._settings()
+            self._refitted_[split] = validation.by_refitting(
+                settings, self.state_, self.relevance_.to_numpy(), split
+            )
+        return self._refitted_[split]
 
     def predict_components(self, X: Any, return_std: bool = False) -> Any:
         """The posterior of each additive term of the kernel: a DataFrame, or one more of stds.
@@ -158,7 +228,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     def loo(self) -> tuple[np.ndarray, np.ndarray]:
         """Each training row's mean and standard deviation given all others, in closed form."""
         check_is_fitted(self)
-        if self.method_ == "sparse" and self.state_.X is not None:
+        if self.method_ == "sparse" and self.state_.training:
             message = (
                 "Leave-one-out is approximate for a sparse model: it keeps the inducing points."
             )
@@ -180,7 +250,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     @cached_property
     def description_(self) -> str:
         """The fitted structure in plain words."""
-        return sentence(self._phrases())
+        phrases = self._phrases()
+        return sentence(phrases if self.state_.has_structure else [])
 
     @cached_property
     def component_names_(self) -> list[str]:
@@ -209,7 +280,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the versioned saved form, and so outlives changes to our insides."""
-        attributes = dict(vars(self))
+        attributes = {name: value for name, value in vars(self).items() if name != "_refitted_"}
         if state := attributes.pop("state_", None):
             attributes["saved_form"] = to_saved_form(self.get_params(deep=False), state)
         return attributes
@@ -222,10 +293,21 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         if state:
             self._adopt(state)
 
+    def _settings(self) -> Settings:
+        settings = Settings(**self.get_params(deep=False))
+        settings.check()
+        return settings
+
+    def _read(self, X: Any, y_std: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.encode(X)
+        return rows, read_error_bars(y_std, len(rows), self.state_.typical_y_std)
+
     def _adopt(self, state: FittedState) -> Self:
         self.state_, gp = state, state.mode.gp
+        self._refitted_: dict[str, validation.Checked] = {}
         self.kernel_ = gp.kernel.frozen()
-        self.noise_variance_ = float(gp.noise.variance)
+        self.noise_variance_ = state.noise
+        self.outliers_ = state.outliers
         self.intercept_ = float(gp.mean)
         self.target_transform_ = state.transform
         self.log_marginal_likelihood_ = state.log_likelihood

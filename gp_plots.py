@@ -1,35 +1,34 @@
 """Plots of a fitted GPRegressor. Each draws on the axes given, or on new ones, and returns them."""
 
+import textwrap
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from scipy.special import ndtri
+from scipy.stats import binom
 from sklearn.utils.validation import check_is_fitted
 
 from gp_model import GPRegressor
-from gpbo.core.predictive import Predictive, central
+from gpbo.core.predictive import central
 from gpbo.core.units import position_of
 from gpbo.regression.state import FittedState
-from gpbo.regression.table import as_dates, read_target
+from gpbo.regression.table import Field, as_dates, read_target
+from gpbo.regression.validation import Checked
 
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a "$" in a name is no formula
 _DOTS: dict[str, Any] = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6}
+_RINGS: dict[str, Any] = {"marker": "o", "linestyle": "", "fillstyle": "none", "color": "C3"}
+_SOURCES = {"random": "refitted on folds", "forward": "refitted forward in time"}
 _GRID_POINTS = 1000
 _MAX_DOTS = 5000
 _MAX_BARS = 30
-
-
-class _Checked(NamedTuple):
-    """Rows that the model has not seen, and what it predicts for them."""
-
-    rows: np.ndarray
-    y: np.ndarray
-    predictive: Predictive
-    errors: np.ndarray  # in standard deviations
-    source: str
+_MAX_TICKS = 25
+_MAX_HELD = 6
+_TICK_LENGTH, _LABEL_LENGTH = 24, 40  # characters
 
 
 def plot_fit(
@@ -37,35 +36,38 @@ def plot_fit(
 ) -> Axes:
     """The prediction, its band for a new measurement, and the data.
 
-    With one input the curve covers the training rows and X. With more, the rows (X and y, or
-    the training rows left out in turn) are drawn against their predictions.
+    With one input the curve covers the training rows and X. With more, unseen rows (X and y, or
+    the training rows as `validate` predicts them) are drawn against their predictions.
     """
     state = _state(model)
     if len(state.fields) > 1:
-        return _plot_against_prediction(state, _check(model, X, y), level, _axes(ax))
+        return _plot_against_prediction(state, model.check(X, y), level, _axes(ax))
     if X is None and y is not None:
         raise ValueError("Pass the held-out X together with its y.")
     new = np.empty((0, 1)) if X is None else model.encode(X)
     ax = _plot_along(state, _grid(state, 0, new), 0, level, latent=False, ax=_axes(ax))
-    for label, color, rows, values in [
-        ("training", "black", state.X, state.y),
-        ("held out", "C1", new, None if y is None else read_target(y, len(new))[0]),
-    ]:
-        if rows is not None and values is not None:
-            shown = _thinned(len(values))
-            x = _coordinates(state, rows[shown], 0)
-            ax.plot(x, values[shown], color=color, label=label, **_DOTS)
-    ax.legend()
-    return ax
+    if training := state.training:
+        x = _coordinates(state, np.where(training.gaps, np.nan, training.X), 0)
+        _draw_dots(ax, x, training.y, state.outliers, color="black", label="training")
+    if y is not None:
+        x, y = _coordinates(state, new, 0), read_target(y, len(new))[0]
+        _draw_dots(ax, x, y, [], color="C1", label="held out")
+    return _with_legend(ax)
 
 
 def plot_relevance(model: GPRegressor, *, ax: Axes | None = None) -> Axes:
-    """The most relevant inputs, as bars."""
-    shares, ax = model.relevance_.nlargest(_MAX_BARS)[::-1], _axes(ax)
-    ax.bar_label(ax.barh(range(len(shares)), shares), fmt="{:.1%}", padding=3)
-    ax.set_yticks(range(len(shares)), [str(name) for name in shares.index], **_AS_TYPED)
+    """The most relevant inputs, as bars; grey, if together they explain no more than chance."""
+    is_real, shares = _state(model).has_structure, model.relevance_.nlargest(_MAX_BARS)[::-1]
+    ax = _axes(ax)
+    bars = ax.barh(range(len(shares)), shares, color="C0" if is_real else "lightgrey")
+    names = [_shortened(name, _TICK_LENGTH) for name in shares.index]
+    ax.set_yticks(range(len(shares)), names, **_AS_TYPED)
     ax.set_xlabel("share of the model's variation")
     ax.margins(x=0.2)
+    if is_real:
+        ax.bar_label(bars, fmt="{:.1%}", padding=3)
+    else:
+        ax.set_title("no structure beyond noise:\nthese shares are chance", fontsize="medium")
     return ax
 
 
@@ -75,26 +77,35 @@ def plot_effect(
     """The function along one input, with the others at their medians or commonest categories."""
     state = _state(model)
     k = _position(state, name)
-    ax = _plot_along(state, _grid(state, k), k, level, latent=True, ax=_axes(ax))
-    ax.legend()
-    return ax
+    rows = _grid(state, k)
+    ax = _plot_along(state, rows, k, level, latent=True, ax=_axes(ax))
+    _say_what_is_held(ax, model, rows[0], k)
+    return _with_legend(ax)
 
 
 def plot_calibration(
     model: GPRegressor, X: Any = None, y: Any = None, *, ax: Axes | None = None
 ) -> Axes:
-    """How often intervals hold the truth, on held-out X and y or else by leave-one-out.
+    """How often intervals hold the truth, on held-out X and y or as `validate` checks it.
 
-    Hold out the latest rows of time-ordered data: a left-out row's neighbours give it away.
+    The band is where honest intervals would fall 19 times in 20, on this many rows.
     """
-    checked, ax = _check(model, X, y), _axes(ax)
-    levels = np.linspace(0, 1, 101)
-    covered = np.searchsorted(np.sort(np.abs(checked.errors)), ndtri((1 + levels) / 2))
-    ax.plot(levels, covered / len(checked.y), label=checked.source)
+    checked, ax = model.check(X, y), _axes(ax)
+    levels, n = np.linspace(0, 1, 101), len(checked.y)
+    covered = np.searchsorted(np.sort(np.abs(checked.errors())), ndtri((1 + levels) / 2))
+    (curve,) = ax.plot(levels, covered / n, label=_source(checked))
+    band = np.divide(binom.interval(0.95, n, levels), n)
+    ax.fill_between(
+        levels,
+        *band,
+        color=curve.get_color(),
+        alpha=0.15,
+        linewidth=0,
+        label=f"chance, on {n:,} rows",
+    )
     ax.plot([0, 1], [0, 1], "--", color="grey")
     ax.set(xlabel="stated probability of the interval", ylabel="share of rows inside it")
-    ax.legend()
-    return ax
+    return _with_legend(ax)
 
 
 def plot_residuals(
@@ -105,20 +116,18 @@ def plot_residuals(
     against: Hashable | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Standardized errors against the prediction or an input, held out or by leave-one-out."""
-    state, checked, ax = _state(model), _check(model, X, y), _axes(ax)
-    shown = _thinned(len(checked.y))
-    if against is None:
-        x = checked.predictive.moments()[0][shown]
-        ax.set_xlabel(f"predicted {state.target_name}", **_AS_TYPED)
-    else:
-        x = _coordinates(state, checked.rows[shown], _position(state, against))
-        _label_input(ax, state, _position(state, against))
-    ax.plot(x, checked.errors[shown], label=checked.source, **_DOTS)
+    """Standardized errors against the prediction or an input, held out or from `validate`."""
+    state, checked, ax = _state(model), model.check(X, y), _axes(ax)
+    k = None if against is None else _position(state, against)
+    x = checked.mean() if k is None else _coordinates(state, checked.rows, k)
+    _draw_dots(ax, x, checked.errors(), _outliers_in(checked, state), label=_source(checked))
     ax.axhspan(-ndtri(0.975), ndtri(0.975), color="grey", alpha=0.15, label="95% should fall here")
-    ax.set_ylabel("error, in predicted standard deviations")
-    ax.legend()
-    return ax
+    if k is None:
+        ax.set_xlabel(_shortened(f"predicted {state.target_name}"), **_AS_TYPED)
+    else:
+        _label_input(ax, state, k)
+    ax.set_ylabel("error, in standard deviations")
+    return _with_legend(ax)
 
 
 def plot_components(
@@ -146,11 +155,16 @@ def plot_components(
     for ax, name, mean, variance in zip(axes, names, *state.components(rows), strict=True):
         reach = ndtri(central(level)[1]) * np.sqrt(variance)
         _draw_band(ax, state, rows, k, mean, (mean - reach, mean + reach), level)
-        ax.set_title(name, loc="left", fontsize="medium", **_AS_TYPED)
-        ax.set_ylabel(
-            f"log {state.target_name}" if state.transform else state.target_name, **_AS_TYPED
+        ax.set_title(
+            textwrap.fill(name, 2 * _LABEL_LENGTH, max_lines=2),
+            loc="left",
+            fontsize="medium",
+            **_AS_TYPED,
         )
+        scale = f"{state.transform or ''} {state.target_name}".strip()
+        ax.set_ylabel(_shortened(scale, _TICK_LENGTH), **_AS_TYPED)
     _label_input(axes[-1], state, k)
+    _say_what_is_held(axes[-1], model, rows[0], k)
     return axes
 
 
@@ -167,23 +181,57 @@ def _position(state: FittedState, name: Hashable) -> int:
     return position_of(name, [field.name for field in state.fields])
 
 
+def _source(checked: Checked) -> str:
+    return _SOURCES.get(checked.split, checked.split)
+
+
+def _outliers_in(checked: Checked, state: FittedState) -> np.ndarray:
+    return np.flatnonzero(np.isin(checked.positions, state.outliers) & (checked.split in _SOURCES))
+
+
+def _shortened(text: object, length: int = _LABEL_LENGTH) -> str:
+    """Without its middle, since long names often differ only at their ends."""
+    text = " ".join(str(text).split())
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+
+
+def _with_legend(ax: Axes) -> Axes:
+    """Above the axes, where it can hide no data."""
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small")
+    return ax
+
+
 def _thinned(n: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(n)[:_MAX_DOTS])
 
 
-def _check(model: GPRegressor, X: Any, y: Any) -> _Checked:
-    state = _state(model)
-    if (X is None) != (y is None):
-        raise ValueError("Pass both X and y for a held-out check, or neither for leave-one-out.")
-    if X is None:
-        rows, y = state.training_rows("Leave-one-out")
-        predictive = state.leave_one_out()
-        source = "approximate leave-one-out" if state.method == "sparse" else "leave-one-out"
-    else:
-        rows, source = model.encode(X), "held out"
-        y = read_target(y, len(rows))[0]
-        predictive = state.predictive(rows)
-    return _Checked(rows, y, predictive, predictive.normal_scores(y), source)
+def _draw_dots(ax: Axes, x: np.ndarray, y: np.ndarray, outliers: Any, **style: Any) -> None:
+    shown = _thinned(len(y))
+    ax.plot(x[shown], y[shown], **_DOTS, **style)
+    if len(outliers):
+        ax.plot(x[outliers], y[outliers], label="outlier, discounted", **_RINGS)
+
+
+def _say_what_is_held(ax: Axes, model: GPRegressor, row: np.ndarray, k: int) -> None:
+    """Under the axis: the other inputs' values, most relevant first."""
+    fields = model.state_.fields
+    others = [j for j in np.argsort(-model.relevance_.to_numpy(), kind="stable") if j != k]
+    held = [
+        f"{_shortened(fields[j].name, _TICK_LENGTH)} = {_written(fields[j], row[j])}"
+        for j in others[:_MAX_HELD]
+    ]
+    held += ["the rest typical"] * (len(others) > _MAX_HELD)
+    if held:
+        note = textwrap.fill(f"held at {', '.join(held)}", 56)
+        ax.set_xlabel(f"{ax.get_xlabel()}\n{note}", fontsize="small", **_AS_TYPED)
+
+
+def _written(field: Field, value: float) -> str:
+    if field.categories:
+        return _shortened(field.categories[int(value)], _TICK_LENGTH)
+    if field.kind.startswith("dates"):
+        return str(as_dates(np.array(value)).astype("datetime64[m]")).removesuffix("T00:00")
+    return f"{value:.4g}" + " days" * field.is_time
 
 
 def _grid(state: FittedState, k: int, new_rows: np.ndarray | None = None) -> np.ndarray:
@@ -194,7 +242,11 @@ def _grid(state: FittedState, k: int, new_rows: np.ndarray | None = None) -> np.
     ]
     seen = state.extent[:, k] if new_rows is None else np.r_[state.extent[:, k], new_rows[:, k]]
     n_categories = len(state.fields[k].categories)
-    x = np.arange(n_categories) if n_categories else np.linspace(min(seen), max(seen), _GRID_POINTS)
+    x = (
+        np.arange(n_categories)
+        if n_categories
+        else np.linspace(np.nanmin(seen), np.nanmax(seen), _GRID_POINTS)
+    )
     rows = np.tile(np.array(typical, float), (len(x), 1))
     rows[:, k] = x
     return rows
@@ -208,9 +260,18 @@ def _coordinates(state: FittedState, rows: np.ndarray, k: int) -> np.ndarray:
 def _label_input(ax: Axes, state: FittedState, k: int) -> None:
     field = state.fields[k]
     unit = {"durations": " (days)", "dates with a time zone": " (UTC)"}.get(field.kind, "")
-    ax.set_xlabel(f"{field.name}{unit}", **_AS_TYPED)
+    ax.set_xlabel(f"{_shortened(field.name)}{unit}", **_AS_TYPED)
+    if field.kind.startswith("dates"):
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     if field.categories:
-        ax.set_xticks(range(len(field.categories)), field.categories, **_AS_TYPED)
+        ticks = range(0, len(field.categories), -(-len(field.categories) // _MAX_TICKS))
+        labels = [_shortened(field.categories[tick], _TICK_LENGTH) for tick in ticks]
+        crowded = len(labels) * max(map(len, labels)) > _LABEL_LENGTH
+        slanted: dict[str, Any] = (
+            {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        )
+        ax.set_xticks(ticks, labels, **slanted, **_AS_TYPED)
 
 
 def _draw_band(
@@ -237,17 +298,18 @@ def _plot_along(
     predictive = state.predictive(rows, latent)
     _draw_band(ax, state, rows, k, predictive.moments()[0], predictive.interval(level), level)
     _label_input(ax, state, k)
-    ax.set_ylabel(state.target_name, **_AS_TYPED)
+    ax.set_ylabel(_shortened(state.target_name), **_AS_TYPED)
     return ax
 
 
-def _plot_against_prediction(state: FittedState, checked: _Checked, level: float, ax: Axes) -> Axes:
-    shown = _thinned(len(checked.y))
-    predicted = checked.predictive.moments()[0][shown]
-    low, high = np.array(checked.predictive.interval(level))[:, shown]
-    ax.vlines(predicted, low, high, color="C0", alpha=0.2, label=f"{100 * level:g}% interval")
-    ax.plot(predicted, checked.y[shown], color="black", label=checked.source, **_DOTS)
-    ax.set_xlabel(f"predicted {state.target_name}", **_AS_TYPED)
-    ax.set_ylabel(f"measured {state.target_name}", **_AS_TYPED)
-    ax.legend()
-    return ax
+def _plot_against_prediction(state: FittedState, checked: Checked, level: float, ax: Axes) -> Axes:
+    predicted, shown = checked.mean(), _thinned(len(checked.y))
+    low, high = checked.interval(level)[:, shown]
+    ax.vlines(
+        predicted[shown], low, high, color="C0", alpha=0.2, label=f"{100 * level:g}% interval"
+    )
+    outliers = _outliers_in(checked, state)
+    _draw_dots(ax, predicted, checked.y, outliers, color="black", label=_source(checked))
+    ax.set_xlabel(_shortened(f"predicted {state.target_name}"), **_AS_TYPED)
+    ax.set_ylabel(_shortened(f"measured {state.target_name}"), **_AS_TYPED)
+    return _with_legend(ax)

@@ -7,14 +7,16 @@ r² = Σₖ (xₖ − zₖ)² / ℓₖ², they use the usual length scale ℓ; t
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from gpbo.core.distance import distance, safe_sqrt, squared_distance
+from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance
 from gpbo.core.kernel import BaseKernel, Kernel, Stationary, Value
 from gpbo.core.units import parameter
 
 __all__ = [
+    "Additive",
     "BaseKernel",
     "Constant",
     "Kernel",
@@ -32,6 +34,8 @@ __all__ = [
     "sqexp_mahalanobis_cov_function",
     "squared_distance",
 ]
+
+_COSINES = 12
 
 
 def sqexp_cov_function(X1: ArrayLike, X2: ArrayLike, hyperparams: ArrayLike) -> Array:
@@ -126,6 +130,48 @@ class Linear(BaseKernel, built_in=True):
 
     def covariance(self, X1: Array, X2: Array) -> Array:
         return (self.variance * (X1 - self.center)) @ (X2 - self.center).T
+
+
+class Additive(BaseKernel, built_in=True):
+    """Σₖ varianceₖ · a curve in input k alone, or an effect for each of its categories.
+
+    A curve is a sum of cosines of θ = arccot((x − center) / width), so it bends where the data are
+    and levels off beyond them. The higher `smoothness`, the faster their variances fall.
+    """
+
+    variance: Value = parameter("share")
+    smoothness: Value = parameter()
+    center: Value = parameter("location")
+    width: Value = parameter("width", typical=1.5)
+
+    def matrix(self, X1: Array, X2: Array) -> Array:
+        A, B = self.chosen_inputs(X1), self.chosen_inputs(X2)
+        variances, weights = self._variances()
+        curves = (self._cosines(A) * weights) @ self._cosines(B).T
+        return curves + category_effects(A, B, variances, self.bound_levels)
+
+    def diagonal(self, X: Array) -> Array:
+        variances, weights = self._variances()
+        curves = self._cosines(self.chosen_inputs(X)) ** 2 @ weights
+        return curves + variances[np.flatnonzero(self.bound_levels)].sum()
+
+    def _variances(self) -> tuple[Array, Array]:
+        """Of each input, and of each of the cosines. Their spectrum is a Matérn 3/2's."""
+        variances = jnp.broadcast_to(jnp.asarray(self.variance), len(self.bound_levels))
+        spectrum = (1 + (np.arange(1.0, _COSINES + 1) * self.smoothness) ** 2 / 3) ** -2
+        numeric = jnp.where(np.equal(self.bound_levels, 0), variances, 0.0)
+        return variances, jnp.outer(2 * spectrum / spectrum.sum(), numeric).ravel()
+
+    def _cosines(self, X: Array) -> Array:
+        """By Chebyshev's recurrence, cos (k + 1)θ = 2 cos θ cos kθ − cos (k − 1)θ, for speed."""
+        offset = X - jnp.asarray(self.center)
+        first = offset / jnp.hypot(offset, jnp.asarray(self.width))
+
+        def step(pair: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+            return (pair[1], 2 * first * pair[1] - pair[0]), pair[1]
+
+        cosines = jax.lax.scan(step, (jnp.ones_like(first), first), length=_COSINES)[1]
+        return cosines.swapaxes(0, 1).reshape(len(X), -1)
 
 
 class Constant(BaseKernel, built_in=True):

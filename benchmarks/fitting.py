@@ -41,7 +41,7 @@ def measure_fit(name: str, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     library = LIBRARIES[name](X, y)
     optimum, first = timed(library.fit)
     peak = peak_gib()
-    again = timed(library.fit)[1] if name in ("gpbo", "tinygp") else first
+    again = timed(library.fit)[1] if name.startswith(("gpbo", "tinygp")) else first
     points = np.random.default_rng(0).normal(size=(PREDICTED_POINTS, X.shape[1]))
     return {
         "optimum": float(optimum),
@@ -54,7 +54,7 @@ def measure_fit(name: str, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
 
 def cached_fit(name: str, X: np.ndarray, y: np.ndarray, fresh: bool) -> dict[str, float]:
     """`measure_fit`, which for a peer is kept under its version."""
-    if name == "gpbo":
+    if name.startswith("gpbo"):
         return in_new_process(measure_fit, name, X, y)
     file = CACHE / f"{name}-{importlib.metadata.version(name)}" / f"fit-{len(y)}.json"
     if fresh or not file.exists():
@@ -80,10 +80,11 @@ def compare(names: list[str], X: np.ndarray, y: np.ndarray, options: argparse.Na
         results = results.join(pd.DataFrame(fits).T)
     print(f"\nn = {len(y)}; LAPACK alone takes {1e3 * lapack_seconds(len(y)):.1f} ms a step")
     print(results.round(2).to_string())
-    ours, peers = results.loc["gpbo"], results.drop("gpbo")
+    ours, peers = results.loc["gpbo"], results.drop(["gpbo", "gpbo default"])
     print(f"step: {peers.loc['scikit-learn', 'step ms'] / ours['step ms']:.1f}x scikit-learn")
     for column in [] if options.steps_only else ["fit s", "first fit s"]:
-        print(f"{column[:-2]}: {peers[column].min() / ours[column]:.1f}x the fastest peer")
+        ratio, default = peers[column].min() / results.loc[["gpbo", "gpbo default"], column]
+        print(f"{column[:-2]}: {ratio:.1f}x the fastest peer; by default {default:.1f}x")
 
 
 def main() -> None:
@@ -96,7 +97,9 @@ def main() -> None:
     installed = {package.name for package in importlib.metadata.distributions()}
     peers = ["scikit-learn"] if options.smoke else [n for n in LIBRARIES if n in installed]
     for n in [60] if options.smoke else options.sizes:
-        compare(list(dict.fromkeys(["gpbo", *peers])), *table(n, options.smoke), options)
+        compare(
+            list(dict.fromkeys(["gpbo", "gpbo default", *peers])), *table(n, options.smoke), options
+        )
 
 
 if __name__ == "__main__":

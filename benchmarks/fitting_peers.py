@@ -49,13 +49,24 @@ class Gpbo(Library):
         import jax
 
         import gp
-        from gp_model import GPRegressor
-        from kernels import SquaredExponential, sqexp_mahalanobis_cov_function
+        from kernels import sqexp_mahalanobis_cov_function
 
         super().__init__(X, y)
         likelihood = gp.log_marginal_likelihood(sqexp_mahalanobis_cov_function, X, y)
         self.step = jax.jit(jax.value_and_grad(likelihood))
-        self.model = GPRegressor(SquaredExponential())
+        self.model = self.regressor()
+
+    def regressor(self) -> Any:
+        """The textbook model, which the peers fit too."""
+        from gp_model import GPRegressor
+        from kernels import SquaredExponential
+
+        return GPRegressor(
+            SquaredExponential(),
+            inference="max_likelihood",
+            noise="constant",
+            target_transform=None,
+        )
 
     def value_and_gradient(self, u: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = self.step(np.r_[u[:2], np.log(2) + 2 * u[2:]])  # l = 2ℓ²
@@ -66,6 +77,15 @@ class Gpbo(Library):
 
     def predict(self, X: np.ndarray) -> Any:
         return self.model.predict(X, return_std=True)
+
+
+class GpboDefault(Gpbo):
+    """What a user gets with no settings: a richer model, so another optimum."""
+
+    def regressor(self) -> Any:
+        from gp_model import GPRegressor
+
+        return GPRegressor()
 
 
 class ScikitLearn(Library):
@@ -160,4 +180,10 @@ class Tinygp(Library):
         return [np.asarray(part) for part in self.posterior(self.optimum, self.X, self.y, X)]
 
 
-LIBRARIES = {"gpbo": Gpbo, "scikit-learn": ScikitLearn, "gpytorch": GPyTorch, "tinygp": Tinygp}
+LIBRARIES = {
+    "gpbo": Gpbo,
+    "gpbo default": GpboDefault,
+    "scikit-learn": ScikitLearn,
+    "gpytorch": GPyTorch,
+    "tinygp": Tinygp,
+}

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.stats import norm
 
 Result = TypeVar("Result")
 
@@ -48,12 +49,9 @@ def gaussian_scores(y: np.ndarray, mean: np.ndarray, std: np.ndarray) -> dict[st
 
 
 def model_scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
-    """The same for a GPRegressor, whose predictions are log-normal if it chose the log scale."""
-    mean, std = model.predict(X, return_std=True)
-    scores = gaussian_scores(y, mean, std)
-    if model.target_transform_ == "log":
-        variance = np.log1p((std / mean) ** 2)
-        on_log_scale = gaussian_scores(np.log(y), np.log(mean) - variance / 2, np.sqrt(variance))
-        scores["log likelihood"] = on_log_scale["log likelihood"] - float(np.log(y).mean())
-        scores["coverage"] = on_log_scale["coverage"]
-    return scores
+    """The same for a GPRegressor. Its density is the slope of its distribution function."""
+    checked, step = model.check(X, y), 1e-6 * y.std()
+    scores = [checked._replace(y=y + side * step).errors() for side in (-1, 1)]
+    log_density = norm.logpdf(checked.errors()) + np.log((scores[1] - scores[0]) / (2 * step))
+    rmse, coverage = checked.scores()[["rmse", "coverage"]]
+    return {"RMSE": rmse, "log likelihood": float(log_density.mean()), "coverage": coverage}

@@ -33,11 +33,9 @@ class Conditioned(NamedTuple):
 
     def moments(self, X: Array) -> tuple[Array, Array]:
         """The mean and the variance at each row, as a pure function."""
-        K_cross = self.gp.kernel.matrix(self.support, X)
-        variance = linalg.posterior_variance(self.posterior, K_cross, self.gp.kernel.diagonal(X))
-        if self.inducing_chol is not None:
-            variance += jnp.sum(self._inducing_spread(K_cross) ** 2, axis=0)
-        return linalg.posterior_mean(self.posterior, K_cross), variance
+        return _moments(
+            self.posterior, self.inducing_chol, *covariances(self.gp.kernel, self.support, X)
+        )
 
     def of_term(self, term: Kernel) -> "Conditioned":
         """The posterior of one additive term of the kernel."""
@@ -45,16 +43,17 @@ class Conditioned(NamedTuple):
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         """The mean at any number of rows."""
-        return self.in_chunks(functools.partial(self._padded, _mean), X)[0]
+        return self.in_chunks(functools.partial(self._padded, self._mean), X)[0]
 
     def mean_and_variance(self, X: np.ndarray) -> list[np.ndarray]:
         """The same, with the variance."""
-        return self.in_chunks(functools.partial(self._padded, _moments), X)
+        return self.in_chunks(functools.partial(self._padded, self.moments), X)
 
     def covariance(self, X: np.ndarray) -> np.ndarray:
         """The covariance between the rows of X."""
         with float64(), blas_threads(len(X)):
-            return np.array(_covariance(self, X))
+            K_cross, prior = (covariances(self.gp.kernel, rows, X)[0] for rows in (self.support, X))
+            return np.array(_covariance(self.posterior, self.inducing_chol, K_cross, prior))
 
     def in_chunks(self, function: Callable[..., Any], *arrays: np.ndarray) -> list[np.ndarray]:
         """Apply a function to few enough rows at a time to bound the memory; join its results."""
@@ -64,29 +63,49 @@ class Conditioned(NamedTuple):
             results = [function(*(array[k : k + size] for array in arrays)) for k in starts]
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
-    def _padded(self, program: Callable[..., Any], X: np.ndarray) -> list[np.ndarray]:
+    def _padded(self, function: Callable[..., Any], X: np.ndarray) -> list[np.ndarray]:
+        # As many rows as the support has need no program beyond the one that conditioning compiled.
+        small = len(self.support) if len(self.support) <= _CHUNK_ROWS[0] else 128
+        size = small if len(X) <= small else linalg.padded_size(len(X), smallest=_CHUNK_ROWS[0])
         with float64():
-            results = program(self, linalg.pad_rows(X, linalg.padded_size(len(X), smallest=128)))
-        return [np.asarray(result)[: len(X)] for result in results]
+            return [np.asarray(result)[: len(X)] for result in function(linalg.pad_rows(X, size))]
 
-    def _inducing_spread(self, K_cross: Array) -> Array:
-        return linalg.whiten(self.inducing_chol, linalg.whiten_cross(self.posterior, K_cross))
-
-
-_moments = jax.jit(Conditioned.moments)
+    def _mean(self, X: Array) -> list[Array]:
+        return [_posterior_mean(self.posterior, covariances(self.gp.kernel, self.support, X)[0])]
 
 
 @jax.jit
-def _mean(conditioned: Conditioned, X: Array) -> tuple[Array]:
-    return conditioned.moments(X)[:1]  # XLA drops the variance
+def covariances(kernel: Kernel, X1: Any, X2: Any) -> tuple[Array, Array]:
+    """Between X1 and X2, and of each row of X2 with itself.
+
+    Kernels are slow to compile, so outside the likelihood they all go through this one program.
+    """
+    return kernel.matrix(X1, X2), kernel.diagonal(X2)
+
+
+_posterior_mean = jax.jit(linalg.posterior_mean)
 
 
 @jax.jit
-def _covariance(conditioned: Conditioned, X: Array) -> Array:
-    kernel = conditioned.gp.kernel
-    K_cross = kernel.matrix(conditioned.support, X)
-    covariance = linalg.posterior_covariance(conditioned.posterior, K_cross, kernel.matrix(X, X))
-    if conditioned.inducing_chol is not None:
-        spread = conditioned._inducing_spread(K_cross)
+def _moments(
+    posterior: linalg.Posterior, inducing_chol: Array | None, K_cross: Array, prior: Array
+) -> tuple[Array, Array]:
+    variance = linalg.posterior_variance(posterior, K_cross, prior)
+    if inducing_chol is not None:
+        variance += jnp.sum(_inducing_spread(posterior, inducing_chol, K_cross) ** 2, axis=0)
+    return linalg.posterior_mean(posterior, K_cross), variance
+
+
+@jax.jit
+def _covariance(
+    posterior: linalg.Posterior, inducing_chol: Array | None, K_cross: Array, prior: Array
+) -> Array:
+    covariance = linalg.posterior_covariance(posterior, K_cross, prior)
+    if inducing_chol is not None:
+        spread = _inducing_spread(posterior, inducing_chol, K_cross)
         covariance += spread.T @ spread
     return covariance
+
+
+def _inducing_spread(posterior: linalg.Posterior, inducing_chol: Array, K_cross: Array) -> Array:
+    return linalg.whiten(inducing_chol, linalg.whiten_cross(posterior, K_cross))

@@ -1,5 +1,6 @@
 """The exact solver: one Cholesky factorization of all rows."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import linalg
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
 
@@ -29,15 +30,17 @@ class Exact(NamedTuple):
         return len(self.rows.y)
 
     def log_likelihood(self, gp: GP) -> Array:
-        K, z, noise, log_jacobian = _system(gp, self.rows)
-        return linalg.gaussian_log_density(K, z, noise, self.rows.mask) + log_jacobian
+        (z, noise, log_jacobian), X = gp.observe(self.rows), self.rows.X
+        K, jitter = gp.kernel.matrix(X, X), JITTER * gp.kernel.diagonal(X)
+        return linalg.gaussian_log_density(K, z, noise + jitter, self.rows.mask) + log_jacobian
 
     def condition(self, gp: GP) -> tuple[Conditioned, float]:
         """The posterior on all rows, and their log marginal likelihood."""
-        gp = gp.settled()
+        gp, X = gp.settled(), self.rows.X
         with blas_threads(self.matrix_rows):
-            posterior, value = _condition(gp, self.rows)
-            return Conditioned(gp, self.rows.X, posterior), float(value)
+            z, noise, log_jacobian = gp.observe(jax.device_get(self.rows))
+            posterior, value = _condition(*covariances(gp.kernel, X, X), z, noise, self.rows.mask)
+            return Conditioned(gp, X, posterior), float(value) + float(log_jacobian)
 
 
 def exact_leave_one_out(conditioned: Conditioned, z: np.ndarray) -> list[np.ndarray]:
@@ -51,14 +54,9 @@ def exact_leave_one_out(conditioned: Conditioned, z: np.ndarray) -> list[np.ndar
 _leave_one_out = jax.jit(linalg.leave_one_out)
 
 
-@jax.jit
-def _condition(gp: GP, rows: Rows) -> tuple[linalg.Posterior, Array]:
-    K, z, noise, log_jacobian = _system(gp, rows)
-    posterior = linalg.condition(K, z, noise, rows.mask)
-    return posterior, linalg.log_density_of(posterior, z) + log_jacobian
-
-
-def _system(gp: GP, rows: Rows) -> tuple[Array, Array, Array, Array]:
-    z, noise, log_jacobian = gp.observe(rows)
-    jitter = JITTER * gp.kernel.diagonal(rows.X)
-    return gp.kernel.matrix(rows.X, rows.X), z, noise + jitter, log_jacobian
+@functools.partial(jax.jit, donate_argnums=0)
+def _condition(
+    K: Array, prior: Array, z: Array, noise: Array, mask: Array
+) -> tuple[linalg.Posterior, Array]:
+    posterior = linalg.condition(K, z, noise + JITTER * prior, mask)
+    return posterior, linalg.log_density_of(posterior, z)

@@ -14,7 +14,9 @@ import numpy as np
 from jax import Array
 
 Tree = TypeVar("Tree")
-Unit = Literal["noise", "variance", "slope", "length", "period", "location", "number"]
+Unit = Literal[
+    "noise", "variance", "share", "slope", "length", "width", "period", "location", "number"
+]
 
 
 class Prior(Protocol):

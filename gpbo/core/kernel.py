@@ -23,6 +23,7 @@ from gpbo.core.compilation import fingerprint, tracing
 from gpbo.core.distance import mixed_squared_distance, take_columns
 from gpbo.core.hyperparameters import Unit, flat, resolved, with_values
 from gpbo.core.units import (
+    NEVER_LEARNED,
     PER_INPUT_UNITS,
     Column,
     checked_value,
@@ -68,6 +69,10 @@ class Kernel:
     def with_leaves(self, leaves: Iterator["Kernel"]) -> "Kernel":
         """The same expression around other leaves."""
         return next(leaves)
+
+    def expanded(self) -> "Kernel":
+        """The same covariance in base kernels alone, for a kernel that ties their numbers."""
+        return self
 
     def terms(self) -> list["Kernel"]:
         """The kernels whose sum this is."""
@@ -207,13 +212,13 @@ class Product(Combination):
 def _flatten(leaf: "BaseKernel") -> tuple[list[Any], Hashable]:
     """Parameters are data, so that new values cost no compilation; all else is structure."""
     fields = {field.name: getattr(leaf, field.name) for field in dataclasses.fields(leaf)}
-    values = [fields.pop(name) for name in leaf.units()]
+    values = [fields.pop(name) for name in (*leaf.units(), "straighten")]
     return [np.array(v) if isinstance(v, tuple) else v for v in values], tuple(fields.items())
 
 
 def _unflatten(cls: type["BaseKernel"], structure: Any, values: Any) -> "BaseKernel":
     leaf = object.__new__(cls)
-    vars(leaf).update(structure, **dict(zip(cls.units(), values, strict=True)))
+    vars(leaf).update(structure, **dict(zip((*cls.units(), "straighten"), values, strict=True)))
     return leaf
 
 
@@ -237,6 +242,8 @@ class BaseKernel(_FrozenPytree, Kernel):
     fixed:  the names of parameters to hold at their given values.
     shared: learn one length scale (or period, or slope) for all inputs, not one for each.
             Giving a single number as the starting value does the same.
+    straighten: an (origin, width) for each input, which is then read as
+            origin + width · asinh((x − origin) / width). A width of 0 leaves it as it is.
     """
 
     takes_categories: ClassVar[bool] = True
@@ -244,9 +251,10 @@ class BaseKernel(_FrozenPytree, Kernel):
     inputs: Sequence[Hashable] | None = None
     fixed: Sequence[str] = ()
     shared: bool = False
+    straighten: Any = None
     # Where a bound kernel's inputs are in the table, and the number of categories in each.
     bound_columns: tuple[int, ...] = dataclasses.field(default=(), init=False)
-    bound_levels: tuple[int, ...] = dataclasses.field(default=(), init=False)
+    bound_levels: tuple[int, ...] = dataclasses.field(default=(), init=False, compare=False)
     revision: Hashable = dataclasses.field(default=None, init=False, compare=False)
 
     def covariance(self, X1: Array, X2: Array) -> Array:
@@ -261,6 +269,11 @@ class BaseKernel(_FrozenPytree, Kernel):
             if not inputs or len(set(inputs)) < len(inputs):
                 raise ValueError(f"{kind}: inputs must be distinct and not empty; got {inputs}.")
             object.__setattr__(self, "inputs", inputs)
+        if self.straighten is not None:
+            pairs = np.array(self.straighten, float)
+            if pairs.shape[1:] != (2,) or not np.isfinite(pairs).all() or (pairs[:, 1] < 0).any():
+                raise ValueError(f"{kind}: straighten takes an (origin, width ≥ 0) for each input.")
+            object.__setattr__(self, "straighten", _as_tuples(pairs.tolist()))
         for name, unit in units.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, checked_value(f"{kind}.{name}", unit, value))
@@ -283,7 +296,8 @@ class BaseKernel(_FrozenPytree, Kernel):
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that would build this kernel again."""
         own_first = sorted(
-            dataclasses.fields(self), key=lambda f: f.name in ("inputs", "fixed", "shared")
+            dataclasses.fields(self),
+            key=lambda f: f.name in ("inputs", "fixed", "shared", "straighten"),
         )
         return {
             f.name: getattr(self, f.name)
@@ -305,6 +319,10 @@ class BaseKernel(_FrozenPytree, Kernel):
         if not chosen or set(chosen) - set(usable):
             categorical = [column.name for column in columns if column.n_levels]
             raise ValueError(f"{self!r} needs numeric inputs, but {categorical} hold categories.")
+        if self.straighten is not None and len(self.straighten) != len(chosen):
+            raise ValueError(
+                f"{self!r} has {len(chosen)} inputs, so straighten needs as many pairs."
+            )
         levels = tuple(columns[k].n_levels for k in chosen)
         return self.changed(bound_columns=tuple(chosen), bound_levels=levels)
 
@@ -326,7 +344,7 @@ class BaseKernel(_FrozenPytree, Kernel):
                 unit,
                 field.metadata["typical"] * typical_value(unit, inputs, variance, not each),
                 given,
-                free=name not in self.fixed and unit != "location",
+                free=name not in self.fixed and unit not in NEVER_LEARNED,
                 column=np.array(bound.bound_columns) if each else bound.bound_columns[0],
             )
         return bound.changed(**changes)
@@ -338,7 +356,12 @@ class BaseKernel(_FrozenPytree, Kernel):
         """The columns of X that a bound kernel acts on."""
         if not self.bound_columns:
             raise ValueError(f"{self!r} has no values yet: call it as kernel(X1, X2, hyperparams).")
-        return take_columns(X, self.bound_columns)
+        X = take_columns(X, self.bound_columns)
+        if self.straighten is None:
+            return X
+        origin, width = jnp.asarray(self.straighten).T
+        bent = origin + width * jnp.arcsinh((X - origin) / jnp.where(width > 0, width, 1.0))
+        return jnp.where(width > 0, bent, X)
 
     def matrix(self, X1: Array, X2: Array) -> Array:
         A, B = self._one_hot(self.chosen_inputs(X1)), self._one_hot(self.chosen_inputs(X2))
@@ -362,13 +385,16 @@ class BaseKernel(_FrozenPytree, Kernel):
         return jax.vmap(lambda x: self.matrix(x[None], x[None])[0, 0])(X)
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={_brief(v)}" for name, v in self.settings().items())
+        settings = self.settings()
+        if not np.any(settings.get("straighten", 0)):
+            settings.pop("straighten", None)
+        arguments = ", ".join(f"{name}={_brief(value)}" for name, value in settings.items())
         return f"{type(self).__name__}({arguments})"
 
     def _per_input(self, name: str) -> bool:
         unit, value = self.units()[name], getattr(self, name)
         if value is None:
-            return unit == "location" or (unit in PER_INPUT_UNITS and not self.shared)
+            return unit in NEVER_LEARNED or (unit in PER_INPUT_UNITS and not self.shared)
         return isinstance(value, tuple)
 
     def _one_hot(self, X: Array) -> Array:

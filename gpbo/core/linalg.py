@@ -107,6 +107,11 @@ def add_to_diagonal(K: Array, values: ArrayLike) -> Array:
     return K + jnp.where(jnp.eye(len(K), dtype=bool), values, 0.0)
 
 
+def namespace(array: object) -> Any:
+    """jax.numpy or NumPy, so that one formula serves a compiled step and the host alike."""
+    return jnp if isinstance(array, Array) else np
+
+
 def padded_size(n: int, smallest: int = 32, per_doubling: int = 1) -> int:
     """The first size at or above n on a ladder with `per_doubling` rungs to each power of two.
 

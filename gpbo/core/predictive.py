@@ -79,7 +79,11 @@ class Predictive(NamedTuple):
         z = np.where(np.isnan(z), np.copysign(np.inf, y - self.moments()[0]), z)  # past a pole
         errors = (z - self.mean) / self.std
         lower, upper = logsumexp(log_ndtr([errors, -errors]), axis=1) - np.log(len(errors))
-        return np.sign(upper - lower) * ndtri_exp(np.minimum(lower, upper))
+        scores = np.sign(upper - lower) * ndtri_exp(np.minimum(lower, upper))
+        # A value on a limit lies in every interval that reaches that limit.
+        low, high = self.warp.limits
+        scores = np.where(y == low, np.minimum(scores, 0), np.where(y < low, -np.inf, scores))
+        return np.where(y == high, np.maximum(scores, 0), np.where(y > high, np.inf, scores))
 
     def covariance(self, latent_covariance: LatentCovariance) -> np.ndarray:
         """The covariance between the rows, by Mehler's expansion in powers of the correlation."""

@@ -6,13 +6,13 @@ warp(y) = mean + f(x) + ε,    f ~ GP(0, kernel),    ε ~ N(0, noise(x) + a row'
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from gpbo.core.hyperparameters import resolved
 from gpbo.core.kernel import Kernel
-from gpbo.core.linalg import pad_rows, padded_size
+from gpbo.core.linalg import namespace, pad_rows, padded_size
+from gpbo.core.noise import Noise
 from gpbo.core.warp import Warp
 
 
@@ -38,16 +38,6 @@ class Rows(NamedTuple):
         return cls(*jax.device_put((X[real], y[real], own_variance, index < len(y))))
 
 
-class Noise(NamedTuple):
-    """Gaussian noise on the modelled scale."""
-
-    variance: Any
-
-    def at(self, X: Any) -> Any:
-        """The (n,) variance at each row."""
-        return self.variance * np.ones(len(X))
-
-
 class Observed(NamedTuple):
     """Rows as a solver needs them: z ~ N(0, K + diag(noise))."""
 
@@ -66,13 +56,12 @@ class GP(NamedTuple):
 
     def settled(self) -> "GP":
         """The GP `resolved`, in arrays alone, so that equal structures share compiled code."""
-        return jax.tree.map(np.asarray, resolved(self))
+        gp = jax.tree.map(np.asarray, resolved(self))
+        return jax.tree.map(np.asarray, gp._replace(kernel=gp.kernel.expanded()))
 
     def observe(self, rows: Rows) -> Observed:
-        """The rows on the modelled scale."""
+        """The rows on the modelled scale, in NumPy or in JAX."""
         warp = self.warp.calibrated(rows.y, rows.mask)
         noise = self.noise.at(rows.X) + rows.own_variance
-        log_jacobian = jnp.sum(jnp.log(warp.slope(rows.y)), where=rows.mask)
-        return Observed(
-            jnp.where(rows.mask, warp.apply(rows.y) - self.mean, 0), noise, log_jacobian
-        )
+        log_jacobian = (namespace(rows.y).log(warp.slope(rows.y)) * rows.mask).sum()
+        return Observed((warp.apply(rows.y) - self.mean) * rows.mask, noise, log_jacobian)

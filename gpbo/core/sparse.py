@@ -18,12 +18,13 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import linalg
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.kernel import Kernel
 from gpbo.core.process import GP, Rows
 
 CHUNK_ROWS = 1024
 _JITTER = 1e-12
+_PIVOT_BLOCK = 64
 _RANK_TOLERANCE = 1e-11  # of the prior variance: a point known this well adds only rounding
 
 
@@ -143,27 +144,31 @@ def choose_inducing_points(
     once no candidate has more than `negligible` variance left.
     """
     kernel, on_device = jax.device_put((kernel, pool))
-    prior = np.asarray(kernel.diagonal(on_device))
+    prior = np.asarray(covariances(kernel, pool[[0] * _PIVOT_BLOCK], on_device)[1])
     floor = np.maximum(negligible, _RANK_TOLERANCE * prior)
     unexplained, factor = prior.copy(), np.empty((min(limit, len(pool)), len(pool)))
     chosen: list[int] = []
     while len(chosen) < len(factor) and np.any(weights := unexplained * (unexplained > floor)):
-        pivot, done = rng.choice(len(pool), p=weights / weights.sum()), factor[: len(chosen)]
-        row = np.asarray(_matrix(kernel, pool[[pivot]], on_device))[0]
-        factor[len(chosen)] = (row - done[:, pivot] @ done) / np.sqrt(unexplained[pivot])
-        unexplained -= factor[len(chosen)] ** 2
-        unexplained[pivot] = 0
-        chosen.append(pivot)
+        # A block of proposals shares one pass over the factor. Each is then accepted in proportion
+        # to what the others have left of its variance, so the draws are as if made one by one.
+        block, start = rng.choice(len(pool), _PIVOT_BLOCK, p=weights / weights.sum()), len(chosen)
+        rows = np.asarray(covariances(kernel, pool[block], on_device)[0])
+        rows = rows - factor[:start, block].T @ factor[:start]
+        for pivot, row in zip(block, rows, strict=True):
+            left = unexplained[pivot]
+            if len(chosen) < len(factor) and left > max(
+                floor[pivot], rng.random() * weights[pivot]
+            ):
+                recent = factor[start : len(chosen)]
+                factor[len(chosen)] = (row - recent[:, pivot] @ recent) / np.sqrt(left)
+                unexplained -= factor[len(chosen)] ** 2
+                unexplained[pivot] = 0
+                chosen.append(pivot)
     return pool[chosen or [0]]
 
 
 def _no_rows(m: int) -> Sums:
     return Sums._make(np.zeros(shape) for shape in [(m, m), m, (), (), (), ()])
-
-
-@jax.jit
-def _matrix(kernel: Kernel, X1: Array, X2: Array) -> Array:
-    return kernel.matrix(X1, X2)
 
 
 @jax.jit

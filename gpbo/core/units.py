@@ -12,15 +12,18 @@ import numpy as np
 
 from gpbo.core.hyperparameters import Hyperparameter, Unit
 
-PER_INPUT_UNITS: tuple[Unit, ...] = ("slope", "length", "period", "location")
+PER_INPUT_UNITS: tuple[Unit, ...] = ("share", "slope", "length", "width", "period", "location")
+NEVER_LEARNED: tuple[Unit, ...] = ("width", "location")
 
 # How far a value may go from its typical size, as factors.
 _RANGE = {
     "noise": (1e-10, 1e6),
     "variance": (1e-10, 1e6),
+    "share": (1e-10, 1e6),
     "slope": (1e-10, 1e6),
     "length": (1e-10, 1e4),
     "period": (1e-6, 1e2),
+    "width": (1.0, 1.0),
     "location": (1.0, 1.0),
     "number": (1e-3, 1e4),
 }
@@ -39,9 +42,10 @@ def parameter(unit: Unit = "number", typical: float = 1.0) -> Any:
     """Declare a field of a kernel that is positive and learned.
 
     The unit tells a fit where to start and how far to look. "variance" is the target's unit
-    squared; "length" and "period" are an input's unit; "slope" is a variance over a squared
-    length; a "number" has no unit and starts at `typical`. A "location" is the exception: any
-    point on an input's axis, by default its mean, and never learned.
+    squared, and a "share" is each input's part of one; "length" and "period" are an input's unit;
+    "slope" is a variance over a squared length; a "number" has no unit and starts at `typical`.
+    Two are never learned: a "location" on an input's axis, by default its mean, and a "width", by
+    default its standard deviation.
     """
     return field(default=None, metadata={"unit": unit, "typical": typical})
 
@@ -68,6 +72,8 @@ def typical_value(unit: Unit, inputs: Sequence[Column], variance: float, shared:
         "variance": variance,
         "slope": variance / (len(inputs) * spread**2),
         "length": spread * len(inputs) ** 0.5,  # keeps two random rows correlated in any dimension
+        "share": variance / len(inputs) * np.ones_like(spread),
+        "width": spread,
         "period": spread,
         "location": centers[0] if shared else centers,
         "number": 1.0,

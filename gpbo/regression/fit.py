@@ -1,88 +1,32 @@
-"""Maximizing the exact marginal likelihood, with restarts that cost little.
+"""Finding the most probable hyperparameters, with restarts that cost little.
 
 Every start is first climbed on a small sample of the rows. The most promising ends are then
 climbed on all rows, and a later one is dropped as soon as it cannot catch up.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from gpbo.core.exact import Exact
-from gpbo.core.hyperparameters import Flat, flat, with_values
+from gpbo.core.hyperparameters import Flat, flat, log_prior, with_values
 from gpbo.core.inference import Solver, maximize
-from gpbo.core.kernel import Kernel
-from gpbo.core.process import GP, Noise, Rows
-from gpbo.core.units import Column, sized
-from gpbo.regression.settings import Settings
+from gpbo.core.process import GP
+from gpbo.regression.default_kernel import DefaultKernel
+from gpbo.regression.priors import prior_gp
+from gpbo.regression.problem import Problem
 from gpbo.regression.starts import starting_values
-from gpbo.regression.target import LOG_EVIDENCE, Target
+from gpbo.regression.target import Target
+from kernels import Kernel
 
-TOLERANCE = 3e-6  # nats a row, gained by the last two steps
-_SCREENING_TOLERANCE = 5e-4
+# In nats a row, gained by the last two steps.
+TOLERANCE = 3e-6
+ROUGH_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
-_TYPICAL_NOISE = 0.1  # of the target's variance
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second full climb
-_CLUSTER_ROWS = 12
-_MOSTLY_COPIES = 0.8
-_INTERPOLATION_EVIDENCE = 2.0  # nats
-_NOISIER = 4.0
 
-
-@dataclass(frozen=True)
-class Problem:
-    """A table to model, and the user's settings for it."""
-
-    X: np.ndarray
-    y: np.ndarray
-    columns: Sequence[Column]
-    settings: Settings
-    rng: np.random.Generator
-
-    def sample(self, size: int) -> "Problem":
-        """At most `size` rows: half spread over the table, half in clusters of neighbours.
-
-        Random rows alone lie too far apart to tell fine structure from noise.
-        """
-        n = len(self.y)
-        if n <= size:
-            return self
-        pool = self.rng.choice(n, min(n, 50 * size), replace=False)
-        numeric = [k for k, column in enumerate(self.columns) if not column.n_levels]
-        points = self.X[pool][:, numeric] / [self.columns[k].spread for k in numeric]
-        n_clusters = size // 2 // _CLUSTER_ROWS
-        taken = np.arange(len(pool)) < size - n_clusters * _CLUSTER_ROWS
-        for anchor in range(n_clusters):
-            distance = np.where(taken, np.inf, np.sum((points - points[anchor]) ** 2, axis=1))
-            taken[np.argpartition(distance, _CLUSTER_ROWS - 1)[:_CLUSTER_ROWS]] = True
-        return self.rows(pool[taken])
-
-    def without_copies(self) -> "Problem":
-        """Drop exact copies of rows, unless repeated inputs often come with different targets.
-
-        Copies come from joins and double entry, and each would be proof that there is no noise.
-        """
-        distinct = np.unique(np.c_[self.X, self.y], axis=0, return_index=True)[1]
-        copies = len(self.y) - len(distinct)
-        repeats = len(self.y) - len(np.unique(self.X, axis=0))
-        return self.rows(np.sort(distinct)) if copies > _MOSTLY_COPIES * repeats else self
-
-    def rows(self, index: np.ndarray) -> "Problem":
-        """The same problem on these rows."""
-        return replace(self, X=self.X[index], y=self.y[index])
-
-    def solver(self) -> Exact:
-        """The exact solver on these rows."""
-        return Exact(Rows.padded(self.X, self.y))
-
-    def start(self, kernel: Kernel, target: Target) -> "Fit":
-        """This kernel on this scale, at the user's values or else at typical ones."""
-        given, free = self.settings.noise_variance, not self.settings.fixed_noise
-        noise = Noise(sized("noise", _TYPICAL_NOISE * target.variance, given, free=free))
-        kernel = kernel.learnable(self.columns, target.variance)
-        return Fit(target, GP(noise, kernel, target.warp, target.mean))
+_log_prior = jax.jit(log_prior)
 
 
 class Fit(NamedTuple):
@@ -94,6 +38,11 @@ class Fit(NamedTuple):
     converged: bool = False
     n_iter: int = 0
 
+    @classmethod
+    def start(cls, problem: Problem, kernel: Kernel | DefaultKernel, target: Target) -> "Fit":
+        """A fit that is yet to be climbed."""
+        return cls(target, prior_gp(problem, kernel, target))
+
     @property
     def numbers(self) -> Flat:
         """Its hyperparameters."""
@@ -102,17 +51,17 @@ class Fit(NamedTuple):
     @property
     def kernel(self) -> Kernel:
         """The bound kernel."""
-        return self.gp.kernel.frozen()
+        return self.gp.settled().kernel.frozen()
 
     @property
     def noise(self) -> float:
-        """The noise variance."""
+        """The noise variance of a typical row."""
         return float(self.gp.noise.variance.value)
 
     @property
-    def merit(self) -> float:
-        """The log posterior, less the evidence that a logarithm has to show."""
-        return self.height - LOG_EVIDENCE * self.target.log
+    def log_likelihood(self) -> float:
+        """The height without the priors."""
+        return self.height - float(_log_prior(self.gp))
 
     def moved_to(self, values: np.ndarray) -> "Fit":
         """The same fit with other `numbers.value`."""
@@ -123,53 +72,63 @@ class Fit(NamedTuple):
         numbers = self.numbers
         return self.moved_to(np.where(numbers.unit == "noise", variance, numbers.value))
 
+    def with_kernel(self, problem: Problem, kernel: Kernel) -> "Fit":
+        """A start for another kernel, with this fit's scale and noise."""
+        return Fit(
+            self.target, prior_gp(problem, kernel, self.target)._replace(noise=self.gp.noise)
+        )
+
     def climbed(
         self,
         problem: Problem,
         tolerance: float = TOLERANCE,
         max_iter: float = np.inf,
-        merit_to_beat: float = -np.inf,
+        to_beat: float = -np.inf,
         solver: Solver | None = None,
     ) -> "Fit":
         """The fit after climbing on from here, by default exactly on the problem's rows."""
         optimum = maximize(
             self.gp,
-            solver or problem.solver(),
+            solver or problem.solver(self.target),
             tolerance=tolerance,
             max_iter=int(min(max_iter, problem.settings.max_iter)),
-            to_beat=merit_to_beat + LOG_EVIDENCE * self.target.log,
+            to_beat=to_beat,
         )
         return Fit(self.target, *optimum)
 
-    def accepted(self, problem: Problem) -> "Fit":
-        """The fit taken where it stands, with its height on the problem's rows."""
-        return self.climbed(problem, max_iter=0)._replace(converged=True)
 
+def fit_kernel(
+    problem: Problem,
+    kernels: Sequence[Kernel | DefaultKernel],
+    targets: Sequence[Target],
+    tolerance: float,
+) -> Fit:
+    """The best fit of any of these kernels on any of these scales. The likeliest gets restarts."""
+    n, n_restarts = len(problem.y), problem.settings.n_restarts
 
-def fit_kernel(problem: Problem, kernel: Kernel, targets: Sequence[Target]) -> Fit:
-    """The best fit of this kernel on any of these scales."""
-    starts: list[Fit] = []
-    for target in targets:
-        first, z = problem.start(kernel, target), target.to_model(problem.y)
-        values = starting_values(
-            first.numbers, problem.X, z, problem.settings.n_restarts, problem.rng
+    def starts(fit: Fit, n_restarts: int) -> list[Fit]:
+        z = fit.target.to_model(problem.y)
+        return list(
+            map(fit.moved_to, starting_values(fit.numbers, problem.X, z, n_restarts, problem.rng))
         )
-        starts += map(first.moved_to, values)
-    if len(problem.y) == 1:
-        # One value says nothing of any variance: the maximum would claim certainty everywhere.
-        return starts[0].accepted(problem)
-    if len(starts) == 1:
-        finalists = starts
-    elif len(problem.y) <= 1.5 * _SCREENING_ROWS:
-        finalists = _ranked([start.climbed(problem, _SCREENING_TOLERANCE) for start in starts])
-    else:
-        finalists = _ranked([_screened(start, problem) for start in starts])
 
-    best = finalists[0].climbed(problem)
-    for rival in _rivals(finalists, limit=1 if len(problem.y) > _LARGE_TABLE else 2):
-        best = max(best, rival.climbed(problem, merit_to_beat=best.merit), key=lambda f: f.merit)
+    priors = [Fit.start(problem, kernel, target) for target in targets for kernel in kernels]
+    finalists = [starts(prior, 0)[0] for prior in priors]
+    if n == 1:
+        # One value says nothing of any variance: a maximum would claim certainty everywhere.
+        return finalists[0].climbed(problem, max_iter=0)._replace(converged=True)
+    if len(finalists) > 1 or n_restarts:
+        finalists = _screened(finalists, problem)
+        leader = priors[int(np.argmax([fit.height for fit in finalists]))]
+        for restart in starts(leader, n_restarts)[1:]:
+            finalists += _screened([restart], problem)
+        finalists = _ranked(finalists)
+
+    best = finalists[0].climbed(problem, tolerance)
+    for rival in _rivals(finalists, limit=1 if n > _LARGE_TABLE else 2):
+        best = _ranked([best, rival.climbed(problem, tolerance, to_beat=best.height)])[0]
     require_finite_fit(best)
-    return _unless_chasing_noise(best, finalists, problem)
+    return best
 
 
 def require_finite_fit(fit: Fit) -> None:
@@ -191,54 +150,25 @@ def revived(fit: Fit) -> Fit:
     return fit.moved_to(values)
 
 
-def _unless_chasing_noise(best: Fit, others: Sequence[Fit], problem: Problem) -> Fit:
-    """Prefer a much noisier explanation that is about as likely.
-
-    A short enough length scale imitates noise, and each parameter can gain a nat by luck.
-    """
-    trust = min(1, len(problem.y) / 60)  # a handful of rows cannot show that they are noise
-    for other in others:
-        noisier = other.target is best.target and other.noise > _NOISIER * best.noise
-        if noisier and other.merit > best.merit - trust * _INTERPOLATION_EVIDENCE:
-            best = other.climbed(problem)
-            break
-    numbers, variance = best.numbers, best.target.variance
-    if (
-        not numbers.free[0]
-        or not numbers.of_unit("length").any()
-        or variance < _NOISIER * best.noise
-    ):
-        return best
-    values = np.where(numbers.free, numbers.typical, numbers.value)
-    values[numbers.of_unit("variance", "slope")] /= len(problem.y)
-    values[0] = variance
-    noise_alone = best.moved_to(values).accepted(problem)
-    # Capped, or a real effect of one input among hundreds would be put down to luck.
-    lucky_parameters = min(numbers.free[1:].sum(), len(problem.y) / 5)
-    lucky_gain = trust * (_INTERPOLATION_EVIDENCE + lucky_parameters)
-    return noise_alone if noise_alone.merit > best.merit - lucky_gain else best
-
-
-def _screened(start: Fit, problem: Problem) -> Fit:
-    """Climb on a sample of its own, then judge the end on the rows that all starts share."""
+def _screened(starts: list[Fit], problem: Problem) -> list[Fit]:
+    """Climb on a sample, then judge each end on the rows that all starts share."""
     n = len(problem.y)
+    if n <= 1.75 * _SCREENING_ROWS:
+        return [start.climbed(problem, ROUGH_TOLERANCE) for start in starts]
     sample = problem.sample(n // 4 if n > _LARGE_TABLE else _SCREENING_ROWS)
-    on_sample = start.climbed(sample, _SCREENING_TOLERANCE)
-    return revived(on_sample).climbed(problem, max_iter=0)
+    ends = [revived(start.climbed(sample, ROUGH_TOLERANCE)) for start in starts]
+    return [end.climbed(problem, max_iter=0) for end in ends]
 
 
 def _ranked(fits: Sequence[Fit]) -> list[Fit]:
-    return sorted(fits, key=lambda fit: -fit.merit)
+    return sorted(fits, key=lambda fit: -fit.height)
 
 
 def _rivals(ranked: Sequence[Fit], limit: int) -> list[Fit]:
-    """The best fits after the first that stand somewhere else, or on the other scale."""
-    chosen = [ranked[0]]
-    for fit in ranked[1:]:
-        alike = [other for other in chosen if other.target is fit.target]
-        if not alike or (len(chosen) < limit and all(_apart(fit, other) for other in alike)):
-            chosen.append(fit)
-    return chosen[1:]
+    """The best fit after the first that stands somewhere else, and the best on another scale."""
+    leader, others = ranked[0], ranked[1:]
+    elsewhere = [fit for fit in others if fit.target is leader.target and _apart(fit, leader)]
+    return elsewhere[: limit - 1] + [fit for fit in others if fit.target is not leader.target][:1]
 
 
 def _apart(a: Fit, b: Fit) -> bool:

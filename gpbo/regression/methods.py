@@ -13,9 +13,13 @@ from gpbo.core import sparse
 from gpbo.core.conditioned import Conditioned
 from gpbo.core.exact import JITTER
 from gpbo.core.memory import available_bytes, factorization_bytes, gradient_bytes, require_memory
+from gpbo.core.noise import Noise
+from gpbo.core.process import GP
 from gpbo.core.runtime import blas_threads
-from gpbo.regression.fit import Fit, Problem
+from gpbo.regression.fit import Fit
+from gpbo.regression.problem import Problem
 from gpbo.regression.settings import Settings
+from gpbo.regression.table import MAX_CATEGORIES
 
 MAX_EXACT_ROWS = 3000
 MAX_SUBSET_ROWS = 12_000
@@ -56,23 +60,64 @@ def hyperparameter_rows(method: str, n: int) -> int:
     return min(n, {"exact": n, "subset": MAX_EXACT_ROWS, "sparse": SPARSE_START_ROWS}[method])
 
 
-def condition_sparsely(problem: Problem, fit: Fit) -> tuple[Conditioned, float]:
+def condition(
+    method: str, problem: Problem, fit: Fit, draws: list[GP]
+) -> tuple[Conditioned, list[Conditioned], float]:
+    """The posterior on all rows at the mode and at each draw, and the mode's log likelihood."""
+    if method == "sparse":
+        return _condition_sparsely(problem, fit, draws)
+    solver = problem.solver(fit.target)
+    mode, log_likelihood = solver.condition(fit.gp)
+    return mode, [solver.condition(draw)[0] for draw in draws], log_likelihood
+
+
+def _condition_sparsely(
+    problem: Problem, fit: Fit, draws: list[GP]
+) -> tuple[Conditioned, list[Conditioned], float]:
     """Choose inducing points, adapt the hyperparameters to them, and pass once over all rows."""
     settings = problem.settings
     fit = fit.with_noise(max(fit.noise, JITTER * fit.target.variance))  # the bound divides by it
-    negligible = 0.0 if settings.n_inducing else _NEGLIGIBLE_VARIANCE * fit.noise
-    limit = settings.n_inducing or DEFAULT_INDUCING
-    pool = _candidates(problem, _CANDIDATES_PER_POINT * limit)
-    with blas_threads(len(pool)):
-        Z = sparse.choose_inducing_points(fit.kernel, pool, limit, negligible, problem.rng)
-    fit = _adapted(problem, fit, Z)
+    Z = _inducing_points(problem, fit)
+    adapted = _adapted(problem, fit, Z)
+    own_variance = problem.own_variance(fit.target)
+    chunks = sparse.chunks_of(problem.X, problem.y, own_variance)
 
-    chunks = sparse.chunks_of(problem.X, problem.y)
-    bar = progress_bar(chunks, description="rows", enabled=settings.progress)
-    sums = sparse.accumulate(fit.gp.settled(), Z, bar)
-    renoised = fit.climbed(problem, solver=sparse.Summed(sums, fit.noise))
-    sums = sums.with_noise_times(renoised.noise / fit.noise)
-    return sparse.condition_on_sums(renoised.gp.settled(), Z, sums)
+    def summed(gp: GP) -> sparse.Sums:
+        bar = progress_bar(chunks, description="rows", enabled=settings.progress)
+        return sparse.accumulate(gp.settled(), Z, bar)
+
+    sums = summed(adapted.gp)
+    if adapted is not fit or not draws:  # the draws are of the exact likelihood
+        draws, fit = [], adapted
+        if not own_variance.any():
+            fit = adapted.with_noise(_noise_of_all_rows(problem, adapted, sums))
+            sums = sums.with_noise_times(fit.noise / adapted.noise)
+    mode, bound = sparse.condition_on_sums(fit.gp.settled(), Z, sums)
+    return mode, [sparse.condition_on_sums(gp.settled(), Z, summed(gp))[0] for gp in draws], bound
+
+
+def _inducing_points(problem: Problem, fit: Fit) -> np.ndarray:
+    """By default there is room for one more for each category, which no other can stand in for."""
+    asked = problem.settings.n_inducing
+    negligible = 0.0 if asked else _NEGLIGIBLE_VARIANCE * fit.noise
+    limit = asked or DEFAULT_INDUCING + min(
+        sum(c.n_levels for c in problem.columns), MAX_CATEGORIES
+    )
+    require_memory(
+        3 * gradient_bytes(min(limit, len(problem.y)), 1),
+        f"A fit with {limit:,} inducing points",
+        "Lower n_inducing.",
+    )
+    pool = _candidates(problem, _CANDIDATES_PER_POINT * (asked or DEFAULT_INDUCING))
+    with blas_threads(len(pool)):
+        return sparse.choose_inducing_points(fit.kernel, pool, limit, negligible, problem.rng)
+
+
+def _noise_of_all_rows(problem: Problem, fit: Fit, sums: sparse.Sums) -> float:
+    """The sums give the bound at any noise, with no further pass."""
+    variance = fit.gp.noise.variance
+    alone = fit._replace(gp=fit.gp.settled()._replace(noise=Noise(variance)))
+    return alone.climbed(problem, solver=sparse.Summed(sums, fit.noise)).noise
 
 
 def _exact_bytes(method: str, n: int, n_leaves: int) -> int:
@@ -93,7 +138,7 @@ def _adapted(problem: Problem, fit: Fit, Z: np.ndarray) -> Fit:
     """Climb the bound on a sample, unless it is so tight that the exact optimum is its own too."""
     size = min(len(problem.y), _REFINEMENT_ROWS_PER_POINT * max(len(Z), DEFAULT_INDUCING))
     sample = problem.rows(problem.rng.choice(len(problem.y), size, replace=False))
-    chunks = sparse.chunks_of(sample.X, sample.y)
+    chunks = sparse.chunks_of(sample.X, sample.y, sample.own_variance(fit.target))
     missed = float(sparse.accumulate(fit.gp.settled(), Z, chunks).missed) / size
     if missed < _TOLERABLE_VARIANCE:
         return fit

@@ -74,4 +74,5 @@ def _upgraded(attributes: dict[str, Any]) -> dict[str, Any]:
         "search": None if state.search is None else state.search.to_dict("list"),
     }
     arrays = state._asdict() | state.predictor._asdict() | state.predictor.posterior._asdict()
+    arrays = {name: value for name, value in arrays.items() if value is not None}
     return attributes | {"saved_form": (header, arrays)}

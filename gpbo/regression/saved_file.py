@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from gpbo.regression.saved_form import FORMAT, Arrays, Header
+from gpbo.regression.state import Training
 
 
 def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
     """Write beside `path` and rename, so that a crash leaves any earlier file whole."""
     text = np.frombuffer(json.dumps(header, default=_to_json).encode(), np.uint8)
     if header["method"] == "sparse":  # its file does not grow with the table
-        arrays = {name: array for name, array in arrays.items() if name not in ("X", "y")}
+        arrays = {name: array for name, array in arrays.items() if name not in Training._fields}
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path.name}: there is no folder {path.parent}.")

@@ -1,6 +1,6 @@
 """The versioned form in which a fitted model is saved or pickled: a header, and named arrays.
 
-The header holds plain values: the estimator's settings, the fitted kernel and how each input is
+The header holds plain values: the estimator's settings, the fitted kernels and how each input is
 read. An exact model adds its rows, and is factorized again on loading. A sparse one adds its
 posterior over the inducing points instead. Nothing in it names a module of `gpbo`.
 """
@@ -8,6 +8,7 @@ posterior over the inducing points instead. Nothing in it names a module of `gpb
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -16,53 +17,55 @@ from gpbo.core.exact import Exact
 from gpbo.core.kernel import BUILT_IN, BaseKernel, Combination, Kernel, Product, Sum
 from gpbo.core.linalg import Posterior
 from gpbo.core.memory import factorization_bytes, require_memory
-from gpbo.core.process import GP, Noise, Rows
+from gpbo.core.noise import Noise, Spread
+from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import float64
 from gpbo.core.units import Column
 from gpbo.core.warp import Warp
-from gpbo.regression.state import FittedState
+from gpbo.regression.gaps import Donors
+from gpbo.regression.state import FittedState, Training
 from gpbo.regression.table import Field
-from gpbo.regression.target import LOG
 
 FORMAT = "gpbo model"
-VERSION = 1
+VERSION = 2
 
 Header = dict[str, Any]
 Arrays = dict[str, Any]
 
-# Each changes the form of its version, in place, into that of the next.
-MIGRATIONS: dict[int, Callable[[Header, Arrays], None]] = {}
-
 _SCALARS = (
-    "from_frame",
-    "target_name",
-    "method",
-    "log_likelihood",
-    "converged",
-    "n_iter",
-    "n_rows",
+    *("from_frame", "target_name", "target_mean", "method", "log_likelihood", "structure"),
+    *("noise", "typical_y_std", "converged", "n_iter", "n_rows"),
 )
 
 
 def to_saved_form(settings: Mapping[str, Any], state: FittedState) -> tuple[Header, Arrays]:
     """The form of the current version, with the training rows if the model has them."""
-    gp = state.mode.gp
+    gp, posteriors = state.mode.gp, [state.mode, *state.draws]
     header = {name: getattr(state, name) for name in _SCALARS} | {
         "format": FORMAT,
         "version": VERSION,
         "settings": {**settings, "kernel": kernel_to_header(settings["kernel"])},
-        "kernel": kernel_to_header(gp.kernel.frozen()),
-        "noise": float(gp.noise.variance),
-        "target": {"log": state.transform == "log", "offset": float(gp.mean)},
+        "kernels": [kernel_to_header(it.gp.kernel.frozen()) for it in posteriors],
+        "warp": {name: np.asarray(value).tolist() for name, value in vars(gp.warp).items()},
+        "mean": float(gp.mean),
         "fields": [field._asdict() for field in state.fields],
         "columns": [column._asdict() for column in state.columns],
         "search": None if state.search is None else state.search.to_dict("list"),
     }
-    arrays = {name: getattr(state, name) for name in ("reference_rows", "extent", "X", "y")}
+    arrays = {name: getattr(state, name) for name in ("reference_rows", "extent", "outliers")}
+    arrays |= {"donors": state.donors.rows, "noises": [it.gp.noise.variance for it in posteriors]}
+    if gp.noise.spread is not None:
+        arrays |= {f"spread_{name}": value for name, value in gp.noise.spread._asdict().items()}
+        arrays["spread_weights"] = [it.gp.noise.spread.weights for it in posteriors]  # type: ignore[union-attr]
     if state.method == "sparse":
-        _, support, (chol, alpha, _), inducing_chol = state.mode
-        arrays |= {"support": support, "chol": chol, "alpha": alpha, "inducing_chol": inducing_chol}
-    return header, {name: np.asarray(array) for name, array in arrays.items() if array is not None}
+        arrays |= {
+            "support": state.mode.support,
+            "chol": [it.posterior.chol for it in posteriors],
+            "alpha": [it.posterior.alpha for it in posteriors],
+            "inducing_chol": [it.inducing_chol for it in posteriors],
+        }
+    arrays |= state.training._asdict() if state.training else {}
+    return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 
 def from_saved_form(
@@ -76,31 +79,78 @@ def from_saved_form(
         )
     for version in range(header["version"], VERSION):
         MIGRATIONS[version](header, arrays)
-    settings = header["settings"] | {"kernel": _kernel_from(header["settings"]["kernel"], kernels)}
+    settings = _with_tuples(header["settings"])
+    settings["kernel"] = _kernel_from(settings["kernel"], kernels)
+    fields = [Field(**_with_tuples(field)) for field in header["fields"]]
     columns = [Column(**_with_tuples(column)) for column in header["columns"]]
+    training = Training(*(arrays[name] for name in Training._fields)) if "X" in arrays else None
+    if header["method"] != "sparse":
+        needed = factorization_bytes(header["n_rows"])
+        require_memory(needed, f"Loading {name}", "Load it on a larger machine.")
     with float64():
-        kernel = _kernel_from(header["kernel"], kernels).as_written(columns).learnable(columns)
-        warp = LOG if header["target"]["log"] else Warp()
-        gp = GP(Noise(header["noise"]), kernel, warp, header["target"]["offset"]).settled()
-        if header["method"] == "sparse":
-            mask: Any = np.ones(len(arrays["alpha"]), bool)
-            posterior = Posterior(arrays["chol"], arrays["alpha"], mask)
-            mode = Conditioned(gp, arrays["support"], posterior, arrays["inducing_chol"])
-        else:
-            needed = factorization_bytes(header["n_rows"])
-            require_memory(needed, f"Loading {name}", "Load it on a larger machine.")
-            mode, _ = Exact(Rows.padded(arrays["X"], arrays["y"])).condition(gp)
+        fitted = [_kernel_from(saved, kernels) for saved in header["kernels"]]
+        revisions = [leaf.revision for leaf in fitted[0].as_written(columns).leaves()]
+        posteriors = []
+        for index, kernel in enumerate(fitted):
+            leaves = zip(kernel.learnable(columns).leaves(), revisions, strict=True)
+            kernel = kernel.with_leaves(leaf.changed(revision=it) for leaf, it in leaves)
+            posteriors.append(_conditioned(header, arrays, kernel, index))
     return settings, FittedState(
-        fields=[Field(**_with_tuples(field)) for field in header["fields"]],
+        fields=fields,
         columns=columns,
-        mode=mode,
+        mode=posteriors[0],
+        draws=posteriors[1:],
+        outliers=arrays["outliers"],
         search=header["search"] and pd.DataFrame(header["search"]),
         reference_rows=arrays["reference_rows"],
+        donors=Donors.of(arrays["donors"], fields),
         extent=arrays["extent"],
-        X=arrays.get("X"),
-        y=arrays.get("y"),
+        training=training,
         **{name: header[name] for name in _SCALARS},
     )
+
+
+def _conditioned(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> Conditioned:
+    """The posterior at the mode, which comes first, or at a draw."""
+    spread = None
+    if "spread_weights" in arrays:
+        spread = Spread._make(arrays[f"spread_{name}"] for name in Spread._fields)
+        spread = spread._replace(weights=spread.weights[index])
+    warp = Warp(**_with_tuples(header["warp"]))
+    gp = GP(Noise(arrays["noises"][index], spread), kernel, warp, header["mean"]).settled()
+    if header["method"] == "sparse":
+        chol, alpha, inducing_chol = (arrays[n][index] for n in ("chol", "alpha", "inducing_chol"))
+        mask: Any = np.ones(len(alpha), bool)
+        return Conditioned(
+            gp, *jax.device_put((arrays["support"], Posterior(chol, alpha, mask), inducing_chol))
+        )
+    X, y, own = (np.delete(arrays[n], arrays["outliers"], 0) for n in ("X", "y", "own_variance"))
+    return Exact(Rows.padded(X, y, own)).condition(gp)[0]
+
+
+def _from_version_1(header: Header, arrays: Arrays) -> None:
+    """One set of hyperparameters, even noise, complete rows, and a plain or a log scale."""
+    log, mean = header["target"]["log"], header["target"]["offset"]
+    y = arrays.get("y", np.exp(mean + header["target"]["variance"] / 2) if log else mean)
+    header.update(
+        kernels=[header["kernel"]],
+        warp={"shifts": (0.0, np.inf), "limits": (0.0, np.inf)} if log else {},
+        mean=mean,
+        target_mean=float(np.mean(y)),
+        structure=np.inf,
+        typical_y_std=0.0,
+    )
+    arrays.update(
+        noises=[header["noise"]], donors=arrays["reference_rows"], outliers=np.empty(0, int)
+    )
+    if "X" in arrays:
+        arrays.update(gaps=np.isnan(arrays["X"]), y_std=0 * y, own_variance=0 * y)
+    if header["method"] == "sparse":
+        arrays.update({name: arrays[name][None] for name in ("chol", "alpha", "inducing_chol")})
+
+
+# Each changes the form of its version, in place, into that of the next.
+MIGRATIONS: dict[int, Callable[[Header, Arrays], None]] = {1: _from_version_1}
 
 
 def kernel_to_header(kernel: Any) -> Any:

@@ -15,8 +15,9 @@ import pandas as pd
 from gp_progress import progress_bar
 from gpbo.core.kernel import Kernel, Product, Sum
 from gpbo.regression.explanation import relevance
-from gpbo.regression.fit import Fit, Problem, revived
+from gpbo.regression.fit import ROUGH_TOLERANCE, Fit, fit_kernel, revived
 from gpbo.regression.periods import spectral_peaks
+from gpbo.regression.problem import Problem
 from kernels import (
     BaseKernel,
     Constant,
@@ -44,6 +45,7 @@ class Trial(NamedTuple):
     """A structure with its fitted values and score."""
 
     fit: Fit
+    log_likelihood: float
     n_parameters: int
     score: float
 
@@ -55,14 +57,27 @@ class Change(NamedTuple):
     kernel: Kernel
 
 
-def search_kernel(
-    problem: Problem, default: Fit, budget: int, seconds: float | None
-) -> tuple[Fit, pd.DataFrame]:
-    """Improve on the default fit, trying at most `budget` structures. Returns the ranking too."""
-    deadline = time.monotonic() + (seconds or np.inf)
+def search_kernel(problem: Problem, default: Fit) -> tuple[Fit, pd.DataFrame]:
+    """The best of the default fit and what a search finds, and the ranking of all it tried.
+
+    It runs on a sample small enough to try many structures, and the winner is then refitted.
+    """
+    sample = problem.sample(MAX_SEARCH_ROWS)
+    trials = [_scored(sample, default.climbed(sample, ROUGH_TOLERANCE))]
+    deadline = time.monotonic() + (problem.settings.search_seconds or np.inf)
+    budget = problem.settings.search_budget - 1 if len(sample.y) >= 3 else 0  # fewer show nothing
+    if budget and time.monotonic() < deadline:
+        trials += _greedy(sample, default, budget, deadline)
+    winner = max(trials, key=lambda trial: trial.score)
+    return default if winner is trials[0] else winner.fit.climbed(problem), _ranking(trials)
+
+
+def _greedy(problem: Problem, default: Fit, budget: int, deadline: float) -> list[Trial]:
+    """From a Matérn, since the default's terms share their numbers and cannot change alone."""
     cycles = _cycles(problem, default)
-    best = _scored(problem, default)
-    tried = {_identity(default.kernel): best}
+    first = fit_kernel(problem, [Matern()], [default.target], ROUGH_TOLERANCE)
+    best = _try(problem, first.kernel, default.with_noise(first.noise), -np.inf)
+    tried = {_identity(first.kernel): best}
     openings, in_vain = _openings(cycles), set[Hashable]()
     with progress_bar(
         total=budget, description="kernel search", enabled=problem.settings.progress
@@ -85,7 +100,7 @@ def search_kernel(
                     break
             if best.score <= leader.score + _LEAST_GAIN:
                 break
-    return best.fit, _ranking(list(tried.values()))
+    return list(tried.values())
 
 
 def structure_name(kernel: Kernel) -> str:
@@ -147,7 +162,7 @@ def _single_inputs(problem: Problem, fit: Fit) -> list[Kernel]:
     """A kernel on each of the most relevant inputs alone."""
     if len(problem.columns) == 1:
         return []
-    conditioned, _ = problem.solver().condition(fit.gp)
+    conditioned, _ = problem.solver(fit.target).condition(fit.gp)
     order = np.argsort(-relevance(conditioned.mean, problem.X[:256]))[:_SINGLE_INPUTS]
     return [Matern(inputs=[problem.columns[k].name]) for k in order]
 
@@ -177,9 +192,10 @@ def _same_cycle(cycle: Periodic, leaf: BaseKernel) -> bool:
 
 def _try(problem: Problem, kernel: Kernel, parent: Fit, score_to_beat: float) -> Trial:
     """Fit a structure from its parent's values, to the end only if it takes the lead."""
-    fit = problem.start(kernel, parent.target)
-    if any(leaf.bound_columns for leaf in kernel.leaves()):
-        fit = fit.with_noise(parent.noise)
+    fit = parent.with_kernel(problem, kernel)
+    if not any(leaf.bound_columns for leaf in kernel.leaves()):  # nothing of the parent is left
+        noise = problem.settings.noise_variance or fit.gp.noise.variance.typical
+        fit = fit if problem.settings.fixed_noise else fit.with_noise(noise)
     trial = _scored(problem, revived(fit).climbed(problem, _TRIAL_TOLERANCE, _TRIAL_STEPS))
     if trial.score > score_to_beat - _LEAST_GAIN:
         return _scored(problem, trial.fit.climbed(problem))
@@ -192,8 +208,9 @@ def _scored(problem: Problem, fit: Fit) -> Trial:
     count = np.sum(numbers.free & ~numbers.of_unit("length")) + lengths_on.sum()
     count += numbers.of_unit("period").sum()  # picked from many, so a period counts twice
     count -= sum(_spare_variances(term) for term in fit.kernel.terms())
-    score = fit.height - 0.5 * count * np.log(len(problem.y))
-    return Trial(fit, int(count), float(score))
+    log_likelihood = fit.log_likelihood
+    score = log_likelihood - 0.5 * count * np.log(len(problem.y))
+    return Trial(fit, log_likelihood, int(count), float(score))
 
 
 def _spare_variances(term: Kernel) -> int:
@@ -204,7 +221,9 @@ def _spare_variances(term: Kernel) -> int:
 
 
 def _blank(leaf: BaseKernel, keep: str = "") -> BaseKernel:
-    return leaf.changed(bound_columns=(), **{name: None for name in leaf.units() if name != keep})
+    return leaf.changed(
+        bound_columns=(), straighten=None, **{name: None for name in leaf.units() if name != keep}
+    )
 
 
 def _identity(kernel: Kernel) -> Hashable:
@@ -223,7 +242,7 @@ def _ranking(trials: list[Trial]) -> pd.DataFrame:
         {
             "kernel": [structure_name(trial.fit.kernel) for trial in ranked],
             "score": [trial.score for trial in ranked],
-            "log_marginal_likelihood": [trial.fit.height for trial in ranked],
+            "log_marginal_likelihood": [trial.log_likelihood for trial in ranked],
             "n_parameters": [trial.n_parameters for trial in ranked],
         }
     )

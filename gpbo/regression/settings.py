@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpbo.core.kernel import Entry
+from gpbo.regression.target import TRANSFORMS
 from kernels import Kernel
 
 METHODS = ("auto", "exact", "subset", "sparse")
@@ -14,7 +16,10 @@ class Settings(NamedTuple):
     """The parameters of `GPRegressor`, which documents them."""
 
     kernel: Any
+    inference: str
+    noise: str
     target_transform: str | None
+    target_range: Any
     noise_variance: float | None
     fixed_noise: bool
     method: str
@@ -26,6 +31,20 @@ class Settings(NamedTuple):
     progress: bool
     random_state: Any
 
+    @property
+    def adapts_noise(self) -> bool:
+        """Whether outliers are discounted and the spread may vary."""
+        return self.noise == "auto" and not self.fixed_noise
+
+    def on_held_scale(self, entries: list[Entry]) -> "Settings":
+        """A fixed variance is in the target's own units, which settles its scale and range."""
+        held = any(not e.free and e.unit in ("variance", "share", "slope") for e in entries)
+        plain = self.target_transform == "auto" and (held or self.fixed_noise)
+        if not plain and self.target_transform is not None:
+            return self
+        stated = None if isinstance(self.target_range, str) else self.target_range
+        return self._replace(target_transform=None, target_range=stated)
+
     def check(self) -> None:
         """Name the first setting that makes no sense."""
 
@@ -35,6 +54,15 @@ class Settings(NamedTuple):
         def positive(value: Any) -> bool:
             return isinstance(value, Real) and 0 < float(value) < np.inf
 
+        def is_range(value: Any) -> bool:
+            if not isinstance(value, tuple | list) or len(value) != 2:
+                return False
+            ends = [
+                -np.inf if value[0] is None else value[0],
+                np.inf if value[1] is None else value[1],
+            ]
+            return all(isinstance(end, Real) for end in ends) and ends[0] < ends[1]
+
         noise = self.noise_variance
         rules = {
             "kernel": (
@@ -42,8 +70,22 @@ class Settings(NamedTuple):
                 'a kernel object such as Matern(), "auto" or None',
             ),
             "target_transform": (
-                self.target_transform in ("auto", "log", None),
-                '"auto", "log" or None',
+                self.target_transform in ("auto", None, *TRANSFORMS),
+                f'"auto", None or one of {TRANSFORMS}',
+            ),
+            "target_range": (
+                is_range(self.target_range)
+                or self.target_range is None
+                or str(self.target_range) == "auto",
+                '"auto", None, or (low, high) with None for an open end',
+            ),
+            "inference": (
+                self.inference in ("auto", "max_likelihood"),
+                '"auto" or "max_likelihood"',
+            ),
+            "noise": (
+                self.noise in ("auto", "constant"),
+                '"auto" or "constant"; a number is noise_variance=',
             ),
             "noise_variance": (
                 positive(noise) or noise == 0

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import chi2, rankdata
 
 from gpbo.core.hyperparameters import Flat
 from gpbo.regression.periods import spectral_peaks
@@ -31,6 +32,8 @@ _RESTARTS = (
     _Restart(noise=0.01, variance=1, length=0.01),
     _Restart(noise=0.1, variance=1, length=0.1, within_clusters=True),
 )
+_MANY_INPUTS, _MAX_STANDOUTS, _WAVES = 20, 10, 4
+_OUTSTANDING = 4.0  # how much longer the other inputs' scales then start
 
 
 def starting_values(
@@ -38,7 +41,7 @@ def starting_values(
 ) -> Iterator[np.ndarray]:
     """The user's or the typical values, then `n_restarts` others around the typical ones."""
     periods = _proposed_periods(numbers, X, z)
-    yield _with_periods(numbers.value, periods, rank=0)
+    yield _with_periods(_with_standouts(numbers, X, z), periods, rank=0)
     if not numbers.free.any():
         return
     varied = numbers.free & ~numbers.of_unit("period")
@@ -52,6 +55,31 @@ def starting_values(
         factors *= np.exp(0.4 * rng.normal(size=len(factors)))
         values = np.where(varied, numbers.typical * factors, numbers.value)
         yield _with_periods(values, periods, rank=(number + 1) // 2)
+
+
+def _with_standouts(numbers: Flat, X: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Among very many inputs, start with short scales on the few that plainly matter alone.
+
+    From equal scales, a climb would not see one input through all the others.
+    """
+    lengths = np.flatnonzero(numbers.of_unit("length") & (numbers.value == numbers.typical))
+    values, n, d = numbers.value.copy(), len(z), len(lengths)
+    if d < max(n / 4, _MANY_INPUTS) or n < _MANY_INPUTS:
+        return values
+    x = X[:, numbers.column[lengths]].T[:, :, None]
+    waves = np.cos(np.pi * rankdata(x, axis=1) / n * np.arange(1, _WAVES + 1))
+    curves = np.concatenate([x, waves], axis=2)
+    bases = np.linalg.qr(curves - curves.mean(axis=1, keepdims=True))[0]  # (d, n, curves)
+    left, chosen = z - z.mean(), list[int]()
+    while len(chosen) < _MAX_STANDOUTS:
+        parts = left @ bases
+        best = int(np.argmax(np.sum(parts**2, axis=1)))
+        if parts[best] @ parts[best] <= left.var() * chi2.isf(0.5 / d, _WAVES + 1):
+            break
+        left, chosen = left - bases[best] @ parts[best], [*chosen, best]
+    values[lengths[chosen]] *= np.sqrt(len(chosen) / d) / _OUTSTANDING
+    values[lengths] *= _OUTSTANDING if chosen else 1.0
+    return values
 
 
 def _clustering(x: np.ndarray) -> float:

@@ -4,7 +4,8 @@ Numbers stay in their own units, dates and durations become days, and categories
 """
 
 import calendar
-from collections.abc import Hashable, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +19,7 @@ from gpbo.core.units import Column
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "categories"]
 
+GAP_LABEL = "(missing)"
 MAX_CATEGORIES = 5000
 MAX_MAGNITUDE = 1e100  # variances are squares, and products of kernels multiply them
 _NUMBER = r"[\s$€£¥<>+\-−]*[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?(?:[\s%$€£]*| [^\s\d]{1,6})"
@@ -39,6 +41,7 @@ class Field(NamedTuple):
     name: Hashable
     kind: Kind = "numbers"
     categories: Sequence[str] = ()
+    padded: bool = False  # whether its labels came with stray spaces
 
     @property
     def is_time(self) -> bool:
@@ -51,13 +54,14 @@ class Table(NamedTuple):
 
     X: np.ndarray
     y: np.ndarray
+    y_std: np.ndarray
     fields: list[Field]
     from_frame: bool
     target_name: str
 
 
-def read_table(estimator: BaseEstimator, X: Any, y: Any) -> Table:
-    """The training rows."""
+def read_table(estimator: BaseEstimator, X: Any, y: Any, y_std: Any) -> Table:
+    """The training rows, with NaN for gaps in X."""
     if from_frame := isinstance(X, pd.DataFrame):
         fields = learn_fields(X)
         X = encode(X, fields)
@@ -65,9 +69,17 @@ def read_table(estimator: BaseEstimator, X: Any, y: Any) -> Table:
         _refuse_time_array(X)
         X = validate_data(estimator, X, dtype=np.float64, ensure_all_finite=False, copy=True)
         fields = [Field(f"x{position}") for position in range(X.shape[1])]
-        require_usable(X, [field.name for field in fields])
+        require_usable(X, [field.name for field in fields], gaps_allowed=True)
+        _each(
+            _require_values,
+            [(field.name, pd.Series(x)) for field, x in zip(fields, X.T, strict=True)],
+        )
     y, target_name = read_target(y, len(X))
-    return Table(X, y, fields, from_frame, target_name)
+    for k, field in enumerate(fields):
+        if field.categories and _gaps_differ(gaps := np.isnan(X[:, k]), y):
+            fields[k] = field._replace(categories=[*field.categories, GAP_LABEL])
+            X[gaps, k] = len(field.categories)
+    return Table(X, y, read_error_bars(y_std, len(y), 0.0), fields, from_frame, target_name)
 
 
 def read_new_inputs(
@@ -80,7 +92,7 @@ def read_new_inputs(
         raise ValueError(f"Pass a DataFrame: the columns {special} are not plain numbers.")
     _refuse_time_array(X)
     X = validate_data(estimator, X, reset=False, dtype=np.float64, ensure_all_finite=False)
-    require_usable(X, [field.name for field in fields])
+    require_usable(X, [field.name for field in fields], gaps_allowed=True)
     return X
 
 
@@ -103,12 +115,27 @@ def read_target(y: Any, n_rows: int) -> tuple[np.ndarray, str]:
     return y, name
 
 
+def read_error_bars(y_std: Any, n_rows: int, default: float) -> np.ndarray:
+    """A standard deviation for each row, from one for all or one for each."""
+    try:
+        bars = np.array(default if y_std is None else y_std, float)
+        bars = np.broadcast_to(bars[:, 0] if bars.shape == (n_rows, 1) else bars, n_rows)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"y_std must be one number, or one for each of the {n_rows} rows."
+        ) from error
+    require_usable(bars[:, None], ["y_std"])
+    if count := np.count_nonzero(bars < 0):
+        raise ValueError(f"y_std holds standard deviations, but {count} of them are negative.")
+    return bars
+
+
 def learn_fields(frame: pd.DataFrame) -> list[Field]:
     """Decide how to read each column, refusing text that would make a misleading category."""
     if frame.empty:
         raise ValueError(f"X needs at least one row and one column; its shape is {frame.shape}.")
     _require_unique(frame.columns)
-    return [_learn_field(name, frame[name]) for name in frame.columns]
+    return _each(_learn_field, frame.items())
 
 
 def encode(frame: pd.DataFrame, fields: Sequence[Field]) -> np.ndarray:
@@ -117,14 +144,15 @@ def encode(frame: pd.DataFrame, fields: Sequence[Field]) -> np.ndarray:
     if missing := [name for name in names if name not in frame.columns]:
         raise ValueError(f"X lacks the column(s) {missing}; it has {list(frame.columns)}.")
     _require_unique(frame.columns[frame.columns.isin(names)])
-    X = np.column_stack([_encode_column(frame[field.name], field) for field in fields])
-    require_usable(X, names)
+    X = np.column_stack(_each(_encode_column, [(frame[field.name], field) for field in fields]))
+    require_usable(X, names, gaps_allowed=True)
     return X
 
 
 def as_dates(days: np.ndarray) -> np.ndarray:
     """An encoded date column as dates again."""
-    return np.round(days * 86_400e6).astype("datetime64[us]")
+    with np.errstate(invalid="ignore"):  # a gap becomes NaT
+        return np.round(days * 86_400e6).astype("datetime64[us]")
 
 
 def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
@@ -137,17 +165,46 @@ def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
     ]
 
 
-def require_usable(X: np.ndarray, names: Sequence[Hashable]) -> None:
-    """Refuse missing, infinite and absurdly large values, by column."""
-    counts = np.count_nonzero(~np.isfinite(X), axis=0)
+def require_usable(X: np.ndarray, names: Sequence[Hashable], gaps_allowed: bool = False) -> None:
+    """Refuse infinite and absurdly large values, and perhaps missing ones, by column."""
+    counts = np.count_nonzero(np.isinf(X) if gaps_allowed else ~np.isfinite(X), axis=0)
     if counts.any():
         where = ", ".join(f"{n} in {name!r}" for name, n in zip(names, counts, strict=True) if n)
+        if gaps_allowed:
+            raise ValueError(f"There are inf values: {where}. Make them NaN, which is a gap.")
         raise ValueError(f"Missing (NaN) or infinite values: {where}. Drop or fill those rows.")
-    too_large = np.max(np.abs(X), axis=0, initial=0) > MAX_MAGNITUDE
+    too_large = np.any(np.abs(X) > MAX_MAGNITUDE, axis=0)
     if too_large.any():
         raise ValueError(
             f"{names[too_large.argmax()]!r} has values beyond ±{MAX_MAGNITUDE:g}. Rescale it."
         )
+
+
+def _each(read: Callable[..., Any], columns: Iterable[tuple[Any, Any]]) -> list[Any]:
+    """Read every column, and name all that cannot be used in one error."""
+    results, problems = [], []
+    for arguments in columns:
+        try:
+            results.append(read(*arguments))
+        except ValueError as error:
+            problems.append(str(error))
+    if len(problems) > 1:
+        raise ValueError("\n- ".join([f"{len(problems)} columns cannot be used:", *problems]))
+    if problems:
+        raise ValueError(problems[0])
+    return results
+
+
+def _require_values(name: Hashable, column: pd.Series) -> None:
+    if column.isna().all():
+        raise ValueError(f"Column {name!r} is empty: all {len(column)} values are NaN. Drop it.")
+
+
+def _gaps_differ(gaps: np.ndarray, y: np.ndarray) -> bool:
+    """Whether a missing label says something of the target, as when "None" was read as a gap."""
+    if gaps.sum() < 3 or not np.ptp(y):
+        return False
+    return abs(np.corrcoef(gaps, pd.Series(y).rank())[0, 1]) * np.sqrt(len(y)) > 3
 
 
 def _spread(x: np.ndarray) -> float:
@@ -162,8 +219,11 @@ def _require_unique(names: pd.Index) -> None:
 
 
 def _learn_field(name: Hashable, column: pd.Series) -> Field:
+    _require_values(name, column)
     column = _typed(column)
     kind = _kind_of(column)
+    if kind == "numbers":
+        require_usable(column.to_numpy(float, na_value=np.nan)[:, None], [name], gaps_allowed=True)
     if kind != "categories":
         return Field(name, kind)
     if not column.map(types.is_hashable).astype(bool).all():
@@ -177,7 +237,8 @@ def _learn_field(name: Hashable, column: pd.Series) -> Field:
             f"looks like an identifier (categories must repeat, and number at most "
             f"{MAX_CATEGORIES:,}). Drop it, or make it the index."
         )
-    return Field(name, kind, labels)
+    padded = any(str(label) != str(label).strip() for label in column.dropna().unique())
+    return Field(name, kind, labels, padded)
 
 
 def _refuse_disguised(name: Hashable, text: pd.Series) -> None:
@@ -239,12 +300,32 @@ def _labels(values: Sequence[object]) -> list[str]:
     ]
 
 
+def _encode_categories(column: pd.Series, field: Field) -> np.ndarray:
+    """A new label gets a new code, unless it is a known one in another case or spacing."""
+
+    def bare(label: str) -> str:
+        return "".join(label.casefold().split())
+
+    rows, distinct = pd.factorize(column)
+    codes = {label: code for code, label in enumerate(field.categories)}
+    alike = pd.Series(field.categories, [bare(label) for label in field.categories], object)
+    alike, found = alike[~alike.index.duplicated(keep=False)].to_dict(), []
+    for given, label in zip(distinct, _labels(distinct), strict=True):
+        known = label if label in codes else alike.get(bare(label), label)
+        if (
+            isinstance(given, str)
+            and codes.get(known, np.inf) < len(field.categories)
+            and known != (label if field.padded else given)
+        ):
+            message = f"Column {field.name!r} has {given!r}, which is read as the known {known!r}."
+            warnings.warn(message, stacklevel=7)
+        found.append(codes.setdefault(known, len(codes)))
+    return np.array([*found, codes.get(GAP_LABEL, np.nan)], float)[rows]  # a gap's row is -1
+
+
 def _encode_column(column: pd.Series, field: Field) -> np.ndarray:
     if field.kind == "categories":
-        rows, distinct = pd.factorize(column)
-        codes = {label: code for code, label in enumerate(field.categories)}
-        known = [codes.setdefault(label, len(codes)) for label in _labels(distinct)]
-        return np.array([*known, np.nan])[rows]  # factorize marks a missing value as -1
+        return _encode_categories(column, field)
     if column.isna().all():
         return np.full(len(column), np.nan)
     column = _typed(column)

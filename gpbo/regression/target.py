@@ -1,14 +1,20 @@
-"""The scales on which a target may be modelled."""
+"""The scales on which a target may be modelled, and the range that it can take."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr
 
+from gpbo.core.predictive import Predictive
 from gpbo.core.warp import Warp
 
-# The logarithm must be 20 times as likely as the plain scale before it is chosen.
-LOG_EVIDENCE = 3.0
-LOG = Warp(shifts=(0.0, np.inf))
+TRANSFORMS = ("log", "sqrt", "logit", "folded sqrt")
+UNLIMITED = (-np.inf, np.inf)
+
+_LIMIT_ODDS = -3.0  # the prior log odds of a limit that the user did not state
+_EVIDENCE_OF_A_TIE = 1.5  # nats for each value that lies exactly on a limit
+_KNEE = 2.0  # times the highest value seen
 
 
 class Target(NamedTuple):
@@ -23,31 +29,110 @@ class Target(NamedTuple):
         """Size this target under a warp."""
         z = warp.apply(y)
         if np.ptp(z) == 0:
-            return cls(warp, float(z[0]), float(z[0] ** 2) if z[0] and warp.is_identity else 1.0)
+            return cls(warp, float(z[0]), float(z[0] ** 2) if z[0] and warp.is_straight else 1.0)
         return cls(warp, float(z.mean()), float(z.var()))
-
-    @property
-    def log(self) -> bool:
-        """Whether the scale is logarithmic."""
-        return not self.warp.is_identity
 
     def to_model(self, y: np.ndarray) -> np.ndarray:
         """The values that the GP sees."""
         return self.warp.apply(y) - self.mean
 
 
-def candidate_targets(y: np.ndarray, transform: str | None) -> list[Target]:
+def transform_name(warp: Warp) -> str | None:
+    """One of `TRANSFORMS`, or None for the plain scale."""
+    if warp.is_straight:
+        return None
+    return TRANSFORMS[2 * int(np.isfinite(warp.shifts).all()) + int(warp.root)]
+
+
+def modelled_variance(warp: Warp, y: np.ndarray, y_std: Any) -> np.ndarray:
+    """Error bars as variances on the modelled scale. A chord is finite where a slope is not."""
+    inward = np.where(y < np.mean(warp.anchors), 1, -1) if np.isfinite(warp.shifts[1]) else 1
+    reach = np.ptp(warp.anchors) / 2 if np.isfinite(warp.shifts[1]) else np.inf
+    return (warp.apply(y + inward * np.minimum(y_std, reach)) - warp.apply(y)) ** 2
+
+
+def stated_limits(y: np.ndarray, target_range: Any) -> tuple[float, float]:
+    """The limits that the user gave, which every value must keep."""
+    if target_range is None or isinstance(target_range, str):
+        return UNLIMITED
+    low, high = (
+        side if at is None else float(at) for at, side in zip(target_range, UNLIMITED, strict=True)
+    )
+    if count := np.count_nonzero((y < low) | (y > high)):
+        raise ValueError(
+            f"{count} value(s) of the target lie outside target_range={target_range!r}: it runs "
+            f"from {y.min():g} to {y.max():g}."
+        )
+    return low, high
+
+
+def possible_limits(y: np.ndarray, target_range: Any) -> tuple[float, float]:
+    """The stated limits or, for "auto", those that the values would allow."""
+    if not isinstance(target_range, str):
+        return stated_limits(y, target_range)
+    levels, counts = np.unique(y, return_counts=True)
+    if len(levels) < 2:
+        return UNLIMITED
+    low = 0.0 if levels[0] >= 0 else -np.inf
+    high = next((top for top in (1.0, 100.0) if low == 0 and top / 2 < levels[-1] <= top), np.inf)
+    # A detection limit or a cap shows as a pile of equal values at one end.
+    piled = counts[[0, -1]] >= np.maximum(2 * counts[[1, -2]] + 1, 0.02 * len(y))
+    return float(levels[0]) if piled[0] else low, float(levels[-1]) if piled[1] else high
+
+
+def candidate_targets(y: np.ndarray, transform: str | None, target_range: Any) -> list[Target]:
     """The scales that a fit should compare."""
-    if transform == "log":
-        if count := np.count_nonzero(y <= 0):
-            raise ValueError(
-                f'target_transform="log" needs a positive target, but {count} value(s) are zero '
-                "or negative. Use target_transform=None."
-            )
-        return [Target.of(y, LOG)]
-    plain = Target.of(y, Warp())
-    # Over a narrow range the logarithm is nearly linear, and not worth a second fit.
-    wide = y.min() > 0 and y.max() > 1.5 * y.min()
-    if transform == "auto" and wide and np.mean(((y - y.mean()) / y.std()) ** 3) > 0.2:
-        return [plain, Target.of(y, LOG)]
-    return [plain]
+    stated, (low, high) = stated_limits(y, target_range), possible_limits(y, target_range)
+    names = [transform]
+    if transform == "auto":
+        # Over a narrow range a curve is nearly straight, and not worth a second fit.
+        above = y - (0.0 if np.isinf(low) else low)
+        wide = (np.isfinite(low) or y.min() > 0) and above.max() > 1.5 * above.min()
+        skewed = wide and np.mean(((y - y.mean()) / y.std()) ** 3) > 0.2
+        pressed = np.isfinite(high - low) and high - y.max() < np.ptp(y) / 5
+        names = [None, *TRANSFORMS[:2] * bool(skewed), *TRANSFORMS[2:] * bool(pressed)]
+    elif transform is not None and np.isinf(stated[0]):
+        low = 0.0  # what a user means by a logarithm
+    return [Target.of(y, _warp(name, y, (low, high), stated)) for name in names]
+
+
+def with_limits(warp: Warp, y: np.ndarray, held_out: Predictive) -> Warp:
+    """Take a possible limit as real where the model expects values beyond it, yet none came."""
+    limits = list(warp.limits)
+    for side, (sign, limit) in enumerate(zip((1, -1), possible_limits(y, "auto"), strict=True)):
+        if np.isfinite(limit) and np.isinf(limits[side]):
+            margins = sign * (held_out.mean - warp.apply(np.array(limit))) / held_out.std
+            evidence = _EVIDENCE_OF_A_TIE * np.sum(y == limit) - log_ndtr(margins).sum()
+            limits[side] = limit if evidence + _LIMIT_ODDS > 0 else limits[side]
+    return replace(warp, limits=tuple(limits))
+
+
+def _warp(
+    name: str | None, y: np.ndarray, anchors: tuple[float, float], stated: tuple[float, float]
+) -> Warp:
+    if name is None:
+        return Warp(limits=stated)
+    low, high = 0.0 if np.isinf(anchors[0]) else anchors[0], anchors[1]
+    if count := np.count_nonzero(y < low):
+        raise ValueError(
+            f"target_transform={name!r} needs a target with a floor, but {count} value(s) are "
+            "negative. State the floor as target_range=(low, None), or use target_transform=None."
+        )
+    root = name.endswith("sqrt")
+    if name in TRANSFORMS[:2]:
+        knee = low + _KNEE * (y.max() - low or 1.0)
+        return Warp((low, 0.0), (_shift(y - low, root), np.inf), root, knee, (low, stated[1]))
+    if np.isinf(high):
+        raise ValueError(f"target_transform={name!r} needs a target_range=(low, high).")
+    return Warp(
+        (low, high), (_shift(y - low, root), _shift(high - y, root)), root, limits=(low, high)
+    )
+
+
+def _shift(distances: np.ndarray, root: bool) -> float:
+    """Room for the values that lie on a limit: a part of what as many of the nearest others take.
+
+    With less they would be a spike of density, and false evidence for the warp.
+    """
+    ties, others = np.sum(distances == 0), np.sort(distances[distances > 0])
+    return float(others[:ties].max(initial=0.0) / (8 if root else 2) if len(others) else 1.0)

@@ -19,7 +19,9 @@ from jax import Array
 
 from gpbo.core.distance import category_effects, mixed_squared_distance
 from gpbo.core.hyperparameters import Gamma, Hyperparameter, Normal, Prior
-from gpbo.core.process import GP, Noise
+from gpbo.core.linalg import namespace
+from gpbo.core.noise import Noise
+from gpbo.core.process import GP
 from gpbo.tuning.values import learnable_warp
 from kernels import Kernel, matern52
 
@@ -56,7 +58,7 @@ def with_curves(rows: Any) -> Any:
 
     Each has unit variance over [0, 1]. They are slow to compute, so a fit does it once, in NumPy.
     """
-    xp, x = rows.__array_namespace__(), rows[:, :, None]
+    xp, x = namespace(rows), rows[:, :, None]
     line = np.sqrt(3) * (2 * x - 1)
     parabola = np.sqrt(1.25) * (line**2 - 1)
     curves = xp.concat([line, parabola, np.sqrt(2) * xp.cos(x * FREQUENCIES)], axis=2)

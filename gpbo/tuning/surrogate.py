@@ -16,8 +16,9 @@ from gpbo.core.exact import Exact
 from gpbo.core.hyperparameters import flat, with_values
 from gpbo.core.inference import maximize
 from gpbo.core.linalg import padded_size
+from gpbo.core.noise import Noise
 from gpbo.core.predictive import Predictive
-from gpbo.core.process import GP, Noise, Rows
+from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.tuning.prior import prior_gp, with_curves
 from gpbo.tuning.values import cap_outliers, to_unit

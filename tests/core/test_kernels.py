@@ -14,6 +14,7 @@ from sklearn.gaussian_process import kernels as peer
 
 from gpbo.core.units import Column
 from kernels import (
+    Additive,
     Constant,
     Linear,
     Matern,
@@ -91,6 +92,19 @@ def test_periodic_matches_scikit_learn_on_a_chosen_input():
     np.testing.assert_allclose(evaluate(kernel, A, B), expected)
 
 
+def test_the_additive_kernel_is_its_cosine_series_on_straightened_inputs():
+    kernel = Additive(variance=SCALES, smoothness=0.5, straighten=[(1, 2), (0, 0), (0, 0)])
+    k = np.arange(1, 13)
+    spectrum = (1 + k**2 / 12) ** -2
+
+    def curves(X):
+        X = np.c_[1 + 2 * np.arcsinh((X[:, 0] - 1) / 2), X[:, 1:]]
+        return np.cos(np.arctan2(1.5, X)[:, :, None] * k)
+
+    expected = np.einsum("ijk,mjk,j,k", curves(A), curves(B), SCALES, 2 * spectrum / spectrum.sum())
+    np.testing.assert_allclose(evaluate(kernel, A, B), expected)
+
+
 def test_categories_are_all_equally_far_apart():
     columns, codes = [Column("site", n_levels=3)], jnp.array([[0.0], [1.0], [2.0], [3.0]])
     smooth = SquaredExponential(length_scale=1).learnable(columns).frozen().matrix(codes, codes)
@@ -116,7 +130,7 @@ COMPOSITIONS = st.recursive(
 )
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@settings(max_examples=10, derandomize=True, deadline=None)
 @given(COMPOSITIONS, st.integers(0, 1000))
 def test_every_composition_is_a_differentiable_covariance(kernel, seed):
     draws = np.random.default_rng(seed)

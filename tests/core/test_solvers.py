@@ -11,7 +11,8 @@ from gpbo.core import sparse
 from gpbo.core.exact import Exact
 from gpbo.core.hyperparameters import Hyperparameter, Normal, flat
 from gpbo.core.inference import Landscape, log_posterior, maximize
-from gpbo.core.process import GP, Noise, Rows
+from gpbo.core.noise import Noise
+from gpbo.core.process import GP, Rows
 from gpbo.core.units import plain_columns, sized
 from gpbo.core.warp import Warp
 from kernels import Linear, Matern, Periodic

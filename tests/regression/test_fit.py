@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gp_model import GPRegressor
-from kernels import Periodic
+from kernels import Matern, Periodic
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -46,8 +46,8 @@ def test_a_fitted_kernel_can_start_another_fit_on_the_log_scale():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, (120, 1))
     y = np.exp(2 * np.sin(x[:, 0]) + 0.3 * rng.normal(size=120))
-    first = GPRegressor().fit(x, y)
-    second = GPRegressor(first.kernel_).fit(x, y)
+    first = GPRegressor(Matern(), inference="max_likelihood").fit(x, y)
+    second = GPRegressor(first.kernel_, inference="max_likelihood").fit(x, y)
     assert second.target_transform_ == "log"
     assert second.log_marginal_likelihood_ == pytest.approx(
         first.log_marginal_likelihood_, abs=0.01

@@ -37,9 +37,11 @@ def test_the_fit_on_dates_reaches_into_the_future():
     np.testing.assert_array_equal(np.r_[training.get_ydata(), held_out.get_ydata()], y)
 
 
-def test_the_fit_on_several_inputs_shows_left_out_predictions(model):
+def test_the_fit_on_several_inputs_shows_predictions_from_refits(model):
     ax = gp_plots.plot_fit(model)
-    np.testing.assert_allclose(ax.lines[0].get_data(), [model.loo()[0], Y[:160]])
+    np.testing.assert_allclose(
+        ax.lines[0].get_data(), [model.check().mean(), Y[model.check().positions]]
+    )
     assert ax.get_ylabel() == r"measured $\y$"
 
 
@@ -70,13 +72,44 @@ def test_calibration_is_the_coverage_of_the_intervals(model):
         gp_plots.plot_calibration(model, FRAME)
 
 
-def test_residuals_are_standardized_leave_one_out_errors(model):
-    mean, std = model.loo()
-    drawn = gp_plots.plot_residuals(model, against=COST).lines[0].get_data()
-    np.testing.assert_allclose(drawn, [FRAME[COST][:160], (Y[:160] - mean) / std])
+def test_residuals_are_standardized_errors(model):
+    mean, std = model.predict(FRAME[160:], return_std=True)
+    drawn = gp_plots.plot_residuals(model, FRAME[160:], Y[160:], against=COST).lines[0].get_data()
+    np.testing.assert_allclose(drawn, [FRAME[COST][160:], (Y[160:] - mean) / std], atol=0.1)
 
 
 def test_components_add_up_to_the_effect(model):
     axes = gp_plots.plot_components(model, along=COST)
     total = sum(ax.lines[0].get_ydata() for ax in axes) + model.intercept_
     np.testing.assert_allclose(total, gp_plots.plot_effect(model, COST).lines[0].get_ydata())
+
+
+def test_the_calibration_band_is_binomial(model):
+    ax = gp_plots.plot_calibration(model, FRAME[160:], Y[160:])
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    assert np.ptp(y[x == 0.5]) == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 300), abs=0.005)
+
+
+def test_an_effect_says_where_the_other_inputs_are_held(model):
+    assert (
+        f"held at {SITE} = {FRAME[SITE][:160].mode()[0]}"
+        in gp_plots.plot_effect(model, COST).get_xlabel()
+    )
+
+
+def test_outliers_are_ringed_and_long_names_and_legends_leave_the_data_alone():
+    name = "how satisfied were you, all in all, with the service that you received? " * 3
+    frame, y = pd.DataFrame({name: FRAME[COST][:30]}), np.sin(FRAME[COST][:30].to_numpy())
+    y = y + 0.05 * rng.normal(size=30) + 9 * (np.arange(30) == 4)
+    fitted = GPRegressor().fit(frame, pd.Series(y, name=name))
+    assert gp_plots.plot_fit(fitted).lines[-1].get_ydata().tolist() == [y[4]]
+    assert gp_plots.plot_residuals(fitted, against=name).lines[-1].get_xdata().tolist() == [
+        frame[name][4]
+    ]
+    for plot in gp_plots.plot_fit, gp_plots.plot_relevance, gp_plots.plot_calibration:
+        ax = plot(fitted)
+        ax.figure.canvas.draw()
+        assert min(ax.get_position().size) > 0.55
+        assert not ax.get_legend() or not ax.get_legend().get_window_extent().overlaps(ax.bbox)
+    noise = GPRegressor().fit(frame, rng.normal(size=30))
+    assert "no structure" in gp_plots.plot_relevance(noise).get_title()

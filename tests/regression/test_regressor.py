@@ -34,11 +34,17 @@ from kernels import (
 rng = np.random.default_rng(0)
 X, X_NEW = rng.uniform(0, 10, (60, 2)), rng.uniform(0, 10, (9, 2))
 Y = 5 * np.sin(X[:, 0]) + X[:, 1] + 0.3 * rng.normal(size=60)
+MAXIMUM = {"inference": "max_likelihood", "noise": "constant"}
 
 
 @pytest.fixture(scope="module")
 def model():
     return GPRegressor().fit(X, Y)
+
+
+@pytest.fixture(scope="module")
+def textbook():
+    return GPRegressor(Matern(), target_transform=None, **MAXIMUM).fit(X, Y)
 
 
 def twin(model, rows=slice(None), y=Y):
@@ -64,7 +70,8 @@ def test_it_works_in_pipelines_searches_and_pickles(model):
     np.testing.assert_array_equal(again.predict(X_NEW, True), model.predict(X_NEW, True))
 
 
-def test_predictions_and_likelihood_match_scikit_learn_at_its_optimum(model):
+def test_predictions_and_likelihood_match_scikit_learn_at_its_optimum(textbook):
+    model = textbook
     reference = twin(model)
     value, gradient = reference.log_marginal_likelihood(reference.kernel_.theta, True)
     assert model.converged_ and np.abs(gradient).max() < 0.05
@@ -80,7 +87,8 @@ def test_predictions_and_likelihood_match_scikit_learn_at_its_optimum(model):
     np.testing.assert_allclose(model.predict_interval(X_NEW, 0.8), norm(mean, std).interval(0.8))
 
 
-def test_leave_one_out_equals_refitting_without_the_row(model):
+def test_leave_one_out_equals_refitting_without_the_row(textbook):
+    model = textbook
     mean, std = model.loo()
     for row in 0, 17, 59:
         expected = twin(model, np.arange(60) != row).predict(X[[row]], return_std=True)
@@ -181,7 +189,7 @@ def test_a_skewed_target_is_covered_in_every_decile():
 
 def test_the_log_scale_is_a_lognormal_with_its_jacobian():
     y = np.exp(Y / 5)
-    fitted = GPRegressor(target_transform="log").fit(X, y)
+    fitted = GPRegressor(Matern(), target_transform="log", **MAXIMUM).fit(X, y)
     reference = twin(fitted, y=np.log(y))
     expected = reference.log_marginal_likelihood_value_ - np.log(y).sum()
     assert fitted.log_marginal_likelihood_ == pytest.approx(expected, abs=1e-5)
@@ -221,7 +229,7 @@ def test_structure_finer_than_a_sample_of_the_rows_is_not_taken_for_noise():
 @pytest.mark.parametrize("seed", range(4))
 def test_every_seed_reaches_the_reference_optimum(data_dir, seed):
     train_X, train_y, _, _ = standardized_split(*load_air_quality())
-    fitted = GPRegressor(SquaredExponential(), random_state=seed).fit(train_X, train_y)
+    fitted = GPRegressor(SquaredExponential(), random_state=seed, **MAXIMUM).fit(train_X, train_y)
     assert fitted.log_marginal_likelihood_ == pytest.approx(241.39, abs=0.1)
 
 
@@ -234,8 +242,8 @@ def test_a_users_kernel_needs_no_gradient_and_is_never_stale():
             return self.variance * jnp.exp(-(distance(X1, X2, self.length_scale) ** power))
 
     for power, same in [(1, Matern(nu=0.5)), (2, SquaredExponential())]:  # noqa: B007
-        expected = GPRegressor(same).fit(X, Y).log_marginal_likelihood_
-        found = GPRegressor(Rough()).fit(X, Y).log_marginal_likelihood_
+        expected = GPRegressor(same, **MAXIMUM).fit(X, Y).log_marginal_likelihood_
+        found = GPRegressor(Rough(), **MAXIMUM).fit(X, Y).log_marginal_likelihood_
         assert found == pytest.approx(expected, abs=0.02)
 
 
@@ -262,7 +270,7 @@ def test_folds_of_nearly_the_same_size_share_compiled_code(model):
 
 
 def test_prediction_at_many_points_holds_no_covariance_matrix(model):
-    rows = np.tile(X_NEW, (30_000, 1))
+    rows = np.tile(X_NEW, (20_000, 1))
     tracemalloc.start()
     mean, std = model.predict(rows, return_std=True)
     peak = tracemalloc.get_traced_memory()[1]
@@ -274,7 +282,7 @@ def test_prediction_at_many_points_holds_no_covariance_matrix(model):
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(model):
     rows = np.zeros((500_000, 2))
     with pytest.raises(MemoryError, match=r"500,000 rows needs about 9,313.2 GiB.*sparse"):
-        GPRegressor(method="exact").fit(rows, rows[:, 0])
+        GPRegressor(Matern(), method="exact").fit(rows, rows[:, 0])
     with pytest.raises(MemoryError, match="joint covariance of 500,000 rows"):
         model.sample_y(rows)
 
@@ -285,9 +293,13 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(model):
         ({"kernel": "matern"}, Y, "kernel must be"),
         ({"kernel": Matern}, Y, "kernel must be"),
         ({"fixed_noise": True}, Y, "noise_variance must be"),
+        ({"noise": 0.1}, Y, "noise must be.*noise_variance="),
+        ({"inference": "bayes"}, Y, "inference must be"),
+        ({"target_range": (1, 0)}, Y, "target_range must be"),
+        ({"target_transform": "logit"}, 200 + Y, "needs a target_range"),
         ({"method": "fast"}, Y, "method must be"),
         ({"method": "exact", "n_inducing": 5}, Y, "n_inducing must be"),
-        ({"target_transform": "log"}, np.r_[0, -1, np.ones(58)], "2 value.s. are zero or negative"),
+        ({"target_transform": "log"}, np.r_[0, -1, np.ones(58)], "1 value.s. are negative"),
         ({}, np.r_[np.nan, np.inf, Y[2:]], "2 in 'y'"),
         ({}, Y[1:], "60 rows.*59 values"),
         ({}, pd.Series(["1,5"] * 60, name="price"), "'price' must hold numbers"),

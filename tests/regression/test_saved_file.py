@@ -27,11 +27,12 @@ FRAME = pd.DataFrame(
 Y = np.exp(FRAME["dose"] + (FRAME["site"] == "north") + 0.02 * np.cos(STEP**2)).rename("price")
 
 RELEASED = json.loads((FIXTURES / "predictions_v1.json").read_text())
+VERSION_2 = json.loads((FIXTURES / "predictions_v2.json").read_text())
 NEW = pd.DataFrame(RELEASED["new_frame"])
 
 
 def assert_predicts_as_released(model, name):
-    expected = RELEASED["predictions"][name]
+    expected = (RELEASED["predictions"] | VERSION_2)[name]
     is_pipeline = hasattr(model, "steps")
     mean, std = model.predict(RELEASED["new_array"] if is_pipeline else NEW, return_std=True)
     regressor = model[-1] if is_pipeline else model
@@ -95,6 +96,13 @@ def test_pickles_of_the_first_release_are_converted_whole(name, tmp_path):
     with pytest.raises(FileExistsError):
         convert_pickle(tmp_path / "old", tmp_path / "old")
     assert (tmp_path / "old").read_bytes() == (FIXTURES / name).read_bytes()
+
+
+@pytest.mark.parametrize("name", VERSION_2)
+def test_files_of_format_2_still_open(name):
+    loaded = GPRegressor.load(FIXTURES / name)
+    assert loaded.outliers_.tolist() == [4]  # the row that was multiplied by 100
+    assert_predicts_as_released(loaded, name)
 
 
 def test_load_never_unpickles():

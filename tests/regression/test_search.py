@@ -47,7 +47,7 @@ def test_a_straight_line_is_found_within_the_budget():
 def test_a_time_budget_leaves_the_default_fit():
     x = rng.uniform(size=(200, 1))
     model = GPRegressor("auto", search_seconds=1e-9).fit(x, np.sin(9 * x[:, 0]))
-    assert model.search_["kernel"].tolist() == ["Matern()"]
+    assert model.search_["kernel"].tolist() == ["Linear() + Additive() + Matern()"]
 
 
 def test_the_spectrum_finds_two_cycles_under_a_trend_and_another_input():

@@ -119,3 +119,31 @@ def test_a_rare_category_is_learned(small_limits):
     y += frame["site"].map({"p": 0, "q": 1, "rare": -2})
     model = GPRegressor(Matern(inputs=["a", "b"]) + Matern(inputs=["site"]), n_inducing=96)
     np.testing.assert_allclose(model.fit(frame, y).predict(frame[:10]), y[:10], atol=4 * NOISE)
+
+
+@pytest.mark.parametrize("n", [1000, 3000], ids=["subset", "sparse"])
+def test_outliers_gaps_and_uneven_noise_are_handled_on_all_rows(small_limits, n, tmp_path):
+    draws = np.random.default_rng(0)
+    rows = draws.uniform(-3, 3, (n + 2000, 2))
+    y = truth(rows) + np.where(rows[:, 1] > 0, 0.3, 0.05) * draws.normal(size=len(rows))
+    y[:n:100] += 20
+    rows[5:n:20, 0] = np.nan
+    GPRegressor().fit(rows[:n], y[:n]).save(tmp_path / "model")
+    model = GPRegressor.load(tmp_path / "model")
+    assert model.outliers_.tolist() == list(range(0, n, 100))
+    low, high = model.predict_interval(rows[n:])
+    assert 0.92 < np.mean((low < y[n:]) & (y[n:] < high)) < 0.985
+    calm, wild = model.predict([[0, -2], [0, 2]], return_std=True)[1]
+    assert (calm, wild) == pytest.approx((0.05, 0.3), rel=0.4)
+    assert model.predict([[np.nan, -2]], return_std=True)[1] > 5 * calm
+
+
+def test_there_are_inducing_points_for_every_one_of_many_categories(small_limits, monkeypatch):
+    monkeypatch.setattr(methods, "DEFAULT_INDUCING", 64)
+    draws = np.random.default_rng(0)
+    shop = draws.integers(0, 300, 2000)
+    frame = pd.DataFrame({"shop": pd.Categorical(shop), "x": draws.normal(size=2000)})
+    y = draws.normal(size=300)[shop] + 0.5 * frame["x"] + NOISE * draws.normal(size=2000)
+    model = GPRegressor().fit(frame[:1500], y[:1500])
+    assert model.method_ == "sparse" and model.score(frame[1500:], y[1500:]) > 0.95
+    assert np.sqrt(model.noise_variance_) == pytest.approx(NOISE, rel=0.2)

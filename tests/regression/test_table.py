@@ -95,10 +95,8 @@ def test_categories_keep_their_codes_whatever_their_dtype():
         (["north", "North"] * 45, "'bad' has labels that differ only in letter case"),
         ([[1], [2]] * 45, "'bad' holds lists"),
         ([f"patient {k}" for k in range(90)], "'bad' has 90 different labels.*identifier"),
-        ([1.0, np.nan, np.inf] * 30, "60 in 'bad'"),
-        (["a", "b", None] * 30, "30 in 'bad'"),
-        ([None] * 90, "90 in 'bad'"),
-        (pd.to_datetime(["2024-01-01", None] * 45), "45 in 'bad'"),
+        ([1.0, np.nan, np.inf] * 30, "30 in 'bad'"),
+        ([None] * 90, "'bad' is empty"),
         ([1j, 2] * 45, "'bad' holds complex"),
         ([1e200, 1] * 45, "'bad' has values beyond"),
     ],
@@ -116,7 +114,7 @@ def test_a_misleading_column_is_refused_by_name(column, cause):
         (FRAME.assign(day=3), "'day' held dates in training, but now holds numbers"),
         (FRAME.assign(day=FRAME["day"].dt.tz_localize("UTC")), "time zone"),
         (FRAME.assign(dose="high"), "'dose' held numbers in training, but now holds text"),
-        (FRAME.assign(dose=np.nan), "90 in 'dose'"),
+        (FRAME.assign(dose=np.inf), "90 in 'dose'"),
         (np.zeros((2, 3)), "Pass a DataFrame"),
     ],
 )
@@ -153,3 +151,16 @@ def test_ordinary_labels_with_digits_or_stray_spaces_are_categories():
 def test_an_array_of_dates_is_refused():
     with pytest.raises(ValueError, match="Pass it as a pandas DataFrame"):
         GPRegressor().fit(FRAME[["day"]].to_numpy(), Y)
+
+
+def test_one_error_lists_every_unusable_column():
+    frame = FRAME.assign(price=["2,6", "1,5", "3"] * 30, blank=np.nan, ratio=np.inf)
+    with pytest.raises(ValueError, match=r"(?s)3 columns.*'price'.*'blank'.*'ratio'"):
+        GPRegressor().fit(frame, Y)
+
+
+@pytest.mark.parametrize("label", ["North", "north ", "nor th"])
+def test_a_label_in_another_case_or_spacing_is_the_known_one_with_a_warning(model, label):
+    with pytest.warns(UserWarning, match=f"'{label}'.*'north'"):
+        predicted = model.predict(FRAME.assign(site=label))
+    np.testing.assert_array_equal(predicted, model.predict(FRAME.assign(site="north")))

@@ -1,0 +1,153 @@
+"""The default kernel: a plane, a curve for each input, and a smooth function of all of them.
+
+One length scale for each input sets its weight in all three terms, so that a small table has few
+numbers to learn. The data then decide how much of each term there is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from gpbo.core.hyperparameters import Hyperparameter, Normal, resolved
+from gpbo.core.units import Column, sized
+from kernels import Additive, Kernel, Linear, Matern
+
+Bend = tuple[float, float]  # an origin and a width, as kernels' `straighten` takes them
+
+_PLANE, _CURVES, _JOINT = 0.6, 0.15, 0.15  # typical shares of the target's variance
+_VANISHING = 0.4  # the nats that a term's variance pays for each e-fold drop
+_SKEWED = 1.0
+_WIDTHS = 2.0 ** np.arange(3, -8, -1)  # of a straightening, in standard deviations
+
+
+class DefaultKernel(NamedTuple):
+    """How the default kernel reads one table: each input straightened, and its size after that."""
+
+    straighten: np.ndarray  # (d, 2), as kernels take it
+    straightened: list[Column]
+    varied: list[int]
+
+    @classmethod
+    def readings(cls, X: np.ndarray, columns: Sequence[Column]) -> list["DefaultKernel"]:
+        """The ways to read the inputs that a fit compares, without repeats."""
+        varied = np.flatnonzero(np.ptp(X, axis=0) > 1e-14 * np.abs(X[0])).tolist()
+        found = {}
+        for reading in _logarithmic, _symmetric, _as_given:
+            bends = tuple(
+                (0.0, 0.0) if column.n_levels or len(np.unique(x)) < 3 else reading(x)
+                for x, column in zip(X.T, columns, strict=True)
+            )
+            straightened = list(map(_sized, X.T, columns, bends))
+            found[bends] = cls(np.array(bends), straightened, varied or list(range(len(columns))))
+        return list(found.values())
+
+    def learnable(self, _columns: Sequence[Column], variance: float) -> Kernel:
+        """The kernel for a target of this variance. Most of that is expected in the plane."""
+        spreads = np.array([self.straightened[k].spread for k in self.varied])
+        numeric = [k for k in self.varied if not self.straightened[k].n_levels]
+
+        def share(typical: float) -> Hyperparameter:
+            return sized("variance", typical * variance, prior=_MayVanish(typical * variance))
+
+        return _SharedWeights(
+            plane=share(_PLANE),
+            curves=share(_CURVES),
+            smoothness=sized("number", 0.75, prior=Normal(np.log(0.75), 0.7)),
+            joint=share(_JOINT),
+            scales=sized("length", spreads * len(spreads) ** 0.5, column=np.array(self.varied)),
+            spreads=spreads,
+            templates=(
+                *([self._bound(Linear, numeric)] if numeric else []),
+                self._bound(Additive, self.varied),
+                self._bound(Matern, self.varied),
+            ),
+        )
+
+    def _bound(self, kind: type, chosen: list[int]) -> Any:
+        names = [self.straightened[k].name for k in chosen]
+        inputs = None if len(chosen) == len(self.straightened) else names
+        leaf = kind(inputs=inputs, straighten=self.straighten[chosen].tolist())
+        return resolved(leaf.learnable(self.straightened))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _SharedWeights(Kernel):
+    plane: Any  # this, `curves` and `joint` are the terms' variances
+    curves: Any
+    smoothness: Any
+    joint: Any
+    scales: Any
+    spreads: Any
+    templates: tuple[Any, ...]
+
+    def expanded(self) -> Kernel:
+        *linear, additive, matern = self.templates
+        weights = (self.spreads / self.scales) ** 2
+        weights = weights / weights.sum()
+        is_category = np.array(additive.bound_levels) > 0
+        # A category has no slope, so its effect takes the plane's share as well.
+        effects = weights * (self.curves + self.plane * is_category.astype(float))
+        kernel = additive.changed(variance=effects, smoothness=self.smoothness)
+        kernel += matern.changed(variance=self.joint, length_scale=self.scales)
+        slopes = (self.plane * weights / self.spreads**2)[~is_category]
+        return linear[0].changed(variance=slopes) + kernel if linear else kernel
+
+    def matrix(self, X1: Array, X2: Array) -> Array:
+        return self.expanded().matrix(X1, X2)
+
+    def diagonal(self, X: Array) -> Array:
+        return self.expanded().diagonal(X)
+
+
+class _MayVanish(NamedTuple):
+    """A beta prime prior on a term's variance, under which doing without the term costs little."""
+
+    typical: Any
+
+    def log_density(self, coordinates: Array) -> Array:
+        above = coordinates - jnp.log(self.typical)
+        return _VANISHING * above - (1 + _VANISHING) * jnp.log1p(_VANISHING * jnp.exp(above))
+
+
+def _as_given(x: np.ndarray) -> Bend:
+    return 0.0, 0.0
+
+
+def _symmetric(x: np.ndarray) -> Bend:
+    """The gentlest compression of a long tail that leaves the input about symmetric."""
+    if abs(skew := _skew(x)) < _SKEWED:
+        return _as_given(x)
+    for width in x.std() * _WIDTHS:
+        bend = x.min() if skew > 0 else x.max(), width
+        if _skew(_bent(x, bend)) * np.sign(skew) < _SKEWED / 2:
+            break
+    return bend
+
+
+def _logarithmic(x: np.ndarray) -> Bend:
+    """Ratios matter in a size or an amount: on these and a log target, a power law is a plane."""
+    if x.min() < 0 or x.max() < 2 * x.min() or _skew(x) < 0:
+        return _symmetric(x)
+    return 0.0, np.quantile(x[x > 0], 0.05) / (2 if x.min() else 1)
+
+
+def _bent(x: np.ndarray, bend: Bend) -> np.ndarray:
+    origin, width = bend
+    return origin + width * np.arcsinh((x - origin) / width)
+
+
+def _sized(x: np.ndarray, column: Column, bend: Bend) -> Column:
+    """The column as the kernel sees it. The number of its categories need cost no compilation."""
+    if not bend[1]:
+        return column._replace(n_levels=min(column.n_levels, 1))
+    return column._replace(center=_bent(x, bend).mean(), spread=_bent(x, bend).std())
+
+
+def _skew(x: np.ndarray) -> float:
+    return float(np.mean(((x - x.mean()) / (x.std() or 1.0)) ** 3))

@@ -1,0 +1,81 @@
+"""The rows that a fit works on, and the samples that it takes of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gpbo.core.exact import Exact
+from gpbo.core.process import Rows
+from gpbo.core.units import Column
+from gpbo.regression.settings import Settings
+from gpbo.regression.target import Target, modelled_variance
+
+_CLUSTER_ROWS = 12
+_MOSTLY_COPIES = 0.8
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Some rows of a table, with their gaps filled, and the user's settings for it."""
+
+    X: np.ndarray
+    y: np.ndarray
+    y_std: np.ndarray
+    gap_share: np.ndarray  # of the target's variance: what each row's gaps add to its noise
+    positions: np.ndarray  # in the table
+    columns: Sequence[Column]
+    settings: Settings
+    rng: np.random.Generator
+
+    def rows(self, index: np.ndarray) -> "Problem":
+        """The same problem on these rows."""
+        names = "X", "y", "y_std", "gap_share", "positions"
+        return replace(self, **{name: getattr(self, name)[index] for name in names})
+
+    def own_variance(self, target: Target) -> np.ndarray:
+        """What is known of each row's noise, on this scale."""
+        return modelled_variance(target.warp, self.y, self.y_std) + self.gap_share * target.variance
+
+    def solver(self, target: Target) -> Exact:
+        """The exact solver on these rows."""
+        return Exact(Rows.padded(self.X, self.y, self.own_variance(target)))
+
+    def sample(self, size: int) -> "Problem":
+        """At most `size` rows: half spread over the table, half in clusters of neighbours.
+
+        Random rows alone lie too far apart to tell fine structure from noise, and seldom share
+        one of very many categories.
+        """
+        n = len(self.y)
+        if n <= size:
+            return self
+        pool = self.rng.choice(n, min(n, 50 * size), replace=False)
+        levels = np.array([column.n_levels for column in self.columns])
+        points, codes = self.X[pool][:, levels == 0], self.X[pool][:, levels > 0]
+        points = points / [column.spread for column in self.columns if not column.n_levels]
+        n_clusters = size // 2 // _CLUSTER_ROWS
+        taken = np.arange(len(pool)) < size - n_clusters * _CLUSTER_ROWS
+        for anchor in range(n_clusters):
+            distance = np.sum((points - points[anchor]) ** 2, axis=1)
+            distance += (codes != codes[anchor]) @ levels[levels > 0]
+            distance[taken] = np.inf
+            taken[np.argpartition(distance, _CLUSTER_ROWS - 1)[:_CLUSTER_ROWS]] = True
+        return self.rows(pool[taken])
+
+    def without_copies(self) -> "Problem":
+        """Drop exact copies of rows, if there are more than repeated measurements would give.
+
+        Copies come from joins and double entry, and each would be proof that there is no noise.
+        A handful of settings, each run many times with one result, really is such proof.
+        """
+        distinct = np.sort(np.unique(np.c_[self.X, self.y], axis=0, return_index=True)[1])
+        if len(distinct) == len(self.y) or len(distinct) ** 2 <= len(self.y):
+            return self
+        setting = np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
+        scatters = pd.Series(self.y[distinct]).groupby(setting[distinct]).std().dropna()
+        # Two measurements tie by chance when the target is coarse beside its scatter.
+        chance = np.median(np.diff(np.unique(self.y))) / scatters.median() if len(scatters) else 0.0
+        copies, repeats = len(self.y) - len(distinct), len(self.y) - setting.max() - 1
+        return self.rows(distinct) if copies > min(chance, _MOSTLY_COPIES) * repeats else self
