@@ -15,8 +15,9 @@ from sklearn.neighbors import NearestNeighbors
 SUSPICIOUS = 2.5  # standard deviations; a smaller error cannot make an outlier
 _RARITY = 500  # a row is wild with a prior probability of one in this many more than there are
 _MAX_SHARE = 0.25
-_LEAST_ERROR = 0.05  # of the target's spread: less is the model's own error on noise-free data
-_NEIGHBOURS, _WITNESSES, _AGREEMENT = 6, 2, 0.3
+_LEAST_ERROR = 0.5  # of the target's median deviation: less may be the model's own error
+_NEIGHBOURS, _WITNESSES = 6, 2
+_ALIKE, _MATCHING = 0.15, 0.3  # shares of a row's error
 
 
 class Errors(NamedTuple):
@@ -55,6 +56,8 @@ def find_outliers(errors: Errors, y: np.ndarray, points: np.ndarray) -> np.ndarr
     the noise that the other rows would then have.
     """
     n, squares, wild = len(y), errors.standardized**2, wild_log_density(y)
+    if np.mean(y == np.median(y)) > 0.5:  # as with mostly zeros: the other values are the story
+        return ~np.isfinite(squares)
     typical = np.nanmedian(squares) / 0.455  # a normal error's median square
     # A few steps of a count, or a sliver of the range on noise-free data, is nobody's typo.
     step = np.diff(np.unique(y)).min(initial=np.ptp(y))
@@ -85,7 +88,8 @@ def _borne_out(suspects: np.ndarray, errors: Errors, points: np.ndarray) -> np.n
     near = NearestNeighbors().fit(points).kneighbors(points[suspects], _NEIGHBOURS + 1)[1]
     residuals = errors.z - errors.mean
     own = residuals[suspects, None]
-    agree = (residuals[near] / own > _AGREEMENT) & (np.abs(errors.standardized[near]) > 2)
-    agree |= np.abs((errors.z[near] - errors.z[suspects, None]) / own) < _AGREEMENT
+    shares = residuals[near] / own
+    agree = (shares > _ALIKE) & (shares < 1 / _ALIKE) & (np.abs(errors.standardized[near]) > 2)
+    agree |= np.abs((errors.z[near] - errors.z[suspects, None]) / own) < _MATCHING
     real = np.sum(agree & (near != suspects[:, None]), axis=1) >= _WITNESSES
     return np.r_[suspects[real], near[real][agree[real]]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from gpbo.core.exact import Exact
 from gpbo.core.process import Rows
@@ -13,7 +12,8 @@ from gpbo.regression.settings import Settings
 from gpbo.regression.target import Target, modelled_variance
 
 _CLUSTER_ROWS = 12
-_MOSTLY_COPIES = 0.8
+_COMMON_VALUE = 0.01  # of the rows: a count or a rating, and not a fine measurement
+_SELDOM = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,19 @@ class Problem:
         return self.rows(pool[taken])
 
     def without_copies(self) -> "Problem":
-        """Drop exact copies of rows, if there are more than repeated measurements would give.
+        """Drop exact copies of rows, unless repeated measurements may have tied by chance.
 
         Copies come from joins and double entry, and each would be proof that there is no noise.
         A handful of settings, each run many times with one result, really is such proof.
         """
-        distinct = np.sort(np.unique(np.c_[self.X, self.y], axis=0, return_index=True)[1])
-        if len(distinct) == len(self.y) or len(distinct) ** 2 <= len(self.y):
+        n, distinct = len(self.y), np.unique(np.c_[self.X, self.y], axis=0, return_index=True)[1]
+        if len(distinct) == n or len(distinct) ** 2 <= n:
             return self
         setting = np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
-        scatters = pd.Series(self.y[distinct]).groupby(setting[distinct]).std().dropna()
-        # Two measurements tie by chance when the target is coarse beside its scatter.
-        chance = np.median(np.diff(np.unique(self.y))) / scatters.median() if len(scatters) else 0.0
-        copies, repeats = len(self.y) - len(distinct), len(self.y) - setting.max() - 1
-        return self.rows(distinct) if copies > min(chance, _MOSTLY_COPIES) * repeats else self
+        disagree = np.bincount(setting[distinct])[np.bincount(setting) > 1] > 1
+        level = np.unique(self.y, return_inverse=True)[1]
+        holders = np.bincount(level[distinct])
+        chance_to_differ = 1 - np.sum((np.bincount(level) / n) ** 2)
+        may_tie = holders[level] > max(2, _COMMON_VALUE * len(distinct))
+        may_tie &= disagree.mean() > _SELDOM * chance_to_differ
+        return self.rows(np.union1d(distinct, np.flatnonzero(may_tie)))

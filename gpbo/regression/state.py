@@ -16,6 +16,7 @@ from gpbo.regression.gaps import Donors
 from gpbo.regression.table import Field, Table
 from gpbo.regression.target import modelled_variance, transform_name
 
+_MEAN_CORRECTIONS = 4
 _CHANCE = 3.0  # nats that a kernel can gain on noise alone
 
 
@@ -74,10 +75,9 @@ class FittedState(NamedTuple):
         filled = self.donors.filled(rows)
         shift, variance = self.donors.effect(self.mode.mean, rows, filled)
         warp, mean, latent_variance, noise, _ = Predictive.of(self.averaged, filled)
+        predictive = Predictive(warp, mean + shift, latent_variance + variance, noise, latent)
         y_std = self.typical_y_std if y_std is None else y_std
-        if np.any(y_std):
-            noise = noise + self._error_bars(np.mean(mean + shift, axis=0), y_std)
-        return Predictive(warp, mean + shift, latent_variance + variance, noise, latent)
+        return _with_error_bars(predictive, y_std) if np.any(y_std) and not latent else predictive
 
     def mean(self, rows: np.ndarray, y_std: np.ndarray) -> np.ndarray:
         """The mean at any number of rows, without the cost of a variance where it needs none."""
@@ -152,10 +152,19 @@ class FittedState(NamedTuple):
             np.where(gaps, np.nan, X), y, y_std, self.fields, self.from_frame, self.target_name
         )
 
-    def _error_bars(self, z: np.ndarray, y_std: Any) -> np.ndarray:
-        warp = self.mode.gp.warp
-        # Half an error bar inside the limits, where the warp is sure to be finite.
-        low, high = np.add.outer(warp.limits, 0 * z) + np.outer([0.5, -0.5], y_std + 0 * z)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            y = np.where(low < high, np.clip(warp.invert(z), low, high), np.mean(warp.limits))
-            return np.nan_to_num(modelled_variance(warp, y, y_std))
+
+def _with_error_bars(predictive: Predictive, y_std: Any) -> Predictive:
+    """More noise, and on a curved scale a shift too, since an error bar does not move the mean."""
+    warp = predictive.warp
+    if warp.is_straight:
+        return predictive._replace(noise=predictive.noise + np.square(y_std))
+    mean = predictive.moments()[0]
+    with np.errstate(divide="ignore", invalid="ignore"):  # the mean may lie on a limit
+        noise = predictive.noise + np.nan_to_num(modelled_variance(warp, mean, y_std), posinf=0)
+        predictive = predictive._replace(noise=noise)
+        for _ in range(_MEAN_CORRECTIONS):
+            shift = np.nan_to_num(
+                warp.apply(mean) - warp.apply(predictive.moments()[0]), posinf=0, neginf=0
+            )
+            predictive = predictive._replace(mean=predictive.mean + shift)
+    return predictive

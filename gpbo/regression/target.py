@@ -14,6 +14,7 @@ UNLIMITED = (-np.inf, np.inf)
 
 _LIMIT_ODDS = -3.0  # the prior log odds of a limit that the user did not state
 _EVIDENCE_OF_A_TIE = 1.5  # nats for each value that lies exactly on a limit
+_PILE = 0.1  # of the rows, in the last 4% below a ceiling
 _KNEE = 2.0  # times the highest value seen
 
 
@@ -45,10 +46,11 @@ def transform_name(warp: Warp) -> str | None:
 
 
 def modelled_variance(warp: Warp, y: np.ndarray, y_std: Any) -> np.ndarray:
-    """Error bars as variances on the modelled scale. A chord is finite where a slope is not."""
-    inward = np.where(y < np.mean(warp.anchors), 1, -1) if np.isfinite(warp.shifts[1]) else 1
-    reach = np.ptp(warp.anchors) / 2 if np.isfinite(warp.shifts[1]) else np.inf
-    return (warp.apply(y + inward * np.minimum(y_std, reach)) - warp.apply(y)) ** 2
+    """Error bars as variances on the modelled scale, which stay sane where the warp is steep."""
+    linearized = (y_std * warp.slope(y)) ** 2
+    if warp.is_straight:
+        return linearized
+    return np.minimum(linearized, y_std) if warp.root else np.log1p(linearized)
 
 
 def stated_limits(y: np.ndarray, target_range: Any) -> tuple[float, float]:
@@ -89,7 +91,9 @@ def candidate_targets(y: np.ndarray, transform: str | None, target_range: Any) -
         above = y - (0.0 if np.isinf(low) else low)
         wide = (np.isfinite(low) or y.min() > 0) and above.max() > 1.5 * above.min()
         skewed = wide and np.mean(((y - y.mean()) / y.std()) ** 3) > 0.2
-        pressed = np.isfinite(high - low) and high - y.max() < np.ptp(y) / 5
+        # Any scale that ends near 100 may look like a percentage: it takes a pile to show one.
+        piled = np.isfinite(high - low) and np.mean(y >= high - 0.04 * (high - low)) >= _PILE
+        pressed = np.isfinite(high - low) and (piled or np.isfinite(stated[1]))
         names = [None, *TRANSFORMS[:2] * bool(skewed), *TRANSFORMS[2:] * bool(pressed)]
     elif transform is not None and np.isinf(stated[0]):
         low = 0.0  # what a user means by a logarithm

@@ -309,3 +309,35 @@ def test_validation_goes_forward_where_a_date_matters():
     assert sorted(days.index[model.check().positions]) == list(range(15, 30))
     assert model.validate(split="random")["rmse"] < model.validate()["rmse"]
     assert GPRegressor().fit(days, rng.normal(size=30)).validate()["split"] == "random"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_line_that_ends_below_a_hundred_is_no_percentage(seed):
+    t = np.arange(60.0)
+    y = 10 + 1.4 * t + np.random.default_rng(seed).normal(0, 3, 60)
+    assert GPRegressor().fit(t[:, None], y).predict([[120]])[0] == pytest.approx(178, rel=0.1)
+
+
+@pytest.mark.parametrize("curve", [np.sqrt, np.log1p])
+def test_a_steep_end_is_no_outlier(curve):
+    t = np.arange(60.0)
+    assert not len(GPRegressor().fit(t[:, None], curve(t)).outliers_)
+
+
+@pytest.mark.parametrize("inputs", [np.arange(60.0), np.arange(60.0) % 12], ids=["new", "repeated"])
+def test_a_target_that_is_mostly_zeros_keeps_its_mean(inputs):
+    rng, y = np.random.default_rng(12), np.zeros(60)
+    y[rng.choice(60, 12, replace=False)] = rng.gamma(2, 10, 12).round(1)
+    model = GPRegressor().fit(inputs[:, None], y)
+    assert not len(model.outliers_)
+    assert model.predict(inputs[:, None]).mean() == pytest.approx(y.mean(), rel=0.5)
+
+
+def test_an_error_bar_on_the_log_scale_widens_and_does_not_move_the_prediction():
+    t = np.arange(60.0)
+    model = GPRegressor().fit(
+        t[:, None], np.exp(t / 12 + np.random.default_rng(0).normal(0, 0.05, 60))
+    )
+    (mean, std), (moved, wider) = (model.predict([[0], [30]], True, y_std=s) for s in (0, 2))
+    assert model.target_transform_ == "log" and moved == pytest.approx(mean, rel=0.01)
+    assert wider == pytest.approx(np.hypot(std, 2), rel=0.05)

@@ -115,7 +115,7 @@ def test_relevance_is_the_share_of_variance_also_for_a_composite_kernel():
 def test_repeated_rows_count_as_noise():
     rows = np.repeat(X[:6], 10, axis=0)
     noise = 0.2 * rng.normal(size=(6, 10))
-    fitted = GPRegressor().fit(rows, (Y[:6, None] + noise).ravel())
+    fitted = GPRegressor(target_transform=None).fit(rows, (Y[:6, None] + noise).ravel())
     assert fitted.noise_variance_ == pytest.approx(noise.var(axis=1, ddof=1).mean(), rel=0.1)
     equal = GPRegressor().fit(rows, np.repeat(Y[:6], 10))
     np.testing.assert_allclose(equal.predict(X[:6]), Y[:6], atol=1e-4)

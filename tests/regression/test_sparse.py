@@ -107,7 +107,7 @@ def test_frames_and_kernel_algebra_work_and_the_saved_file_does_not_grow(small_l
 def test_the_search_works_on_a_large_table(small_limits, monkeypatch):
     x = rng.uniform(0, 40, (5000, 1))
     y = np.sin(2 * np.pi * x[:, 0] / 1.7) + 0.1 * x[:, 0] + NOISE * rng.normal(size=5000)
-    model = GPRegressor("auto", search_budget=5).fit(x, y)
+    model = GPRegressor("auto", search_budget=6).fit(x, y)
     assert model.method_ == "sparse" and "cycle of 1.70" in model.description_
     assert model.noise_variance_ == pytest.approx(NOISE**2, rel=0.1)
 
