@@ -89,7 +89,7 @@ def _condition_sparsely(
     sums = summed(adapted.gp)
     if adapted is not fit or not draws:  # the draws are of the exact likelihood
         draws, fit = [], adapted
-        if not own_variance.any():
+        if not problem.y_std.any():  # known error bars must not be scaled
             fit = adapted.with_noise(_noise_of_all_rows(problem, adapted, sums))
             sums = sums.with_noise_times(fit.noise / adapted.noise)
     mode, bound = sparse.condition_on_sums(fit.gp.settled(), Z, sums)

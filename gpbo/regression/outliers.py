@@ -73,11 +73,11 @@ def find_outliers(errors: Errors, y: np.ndarray, points: np.ndarray) -> np.ndarr
     suspects = np.setdiff1d(suspects, _borne_out(suspects, errors, points))
     suspects = suspects[np.argsort(-squares[suspects])][: int(_MAX_SHARE * n)]
 
-    gains = wild - np.log(errors.slope / errors.std / np.sqrt(2 * np.pi))
+    gains = wild[suspects] - np.log((errors.slope / errors.std)[suspects] / np.sqrt(2 * np.pi))
     others = np.delete(np.where(impossible, 0, squares), suspects).sum()
     left = others + np.cumsum(np.r_[0, squares[suspects][::-1]])[::-1]
     kept = n - impossible.sum() - np.arange(len(left))
-    scores = np.cumsum(np.r_[0, gains[suspects]]) - kept / 2 * (np.log(left / kept + 1e-300) + 1)
+    scores = np.cumsum(np.r_[0, gains]) - kept / 2 * (np.log(left / kept + 1e-300) + 1)
     return impossible | np.isin(np.arange(n), suspects[: scores.argmax()])
 
 

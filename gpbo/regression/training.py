@@ -61,6 +61,7 @@ def train(settings: Settings, table: Table) -> FittedState:
         problem = with_gaps_weighed(refined, problem, table.X, donors)
     kept = _kept(refined, problem)
     fit = _limited(refined)
+    is_settled |= n > methods.hyperparameter_rows(method, n)
     draws = [] if is_settled else _draws(fit, refined.inliers)
     structure = _evidence_of_structure(fit, draws, refined.inliers)
     mode, posteriors, log_likelihood = methods.condition(method, problem.rows(kept), fit, draws)

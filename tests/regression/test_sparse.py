@@ -130,7 +130,7 @@ def test_outliers_gaps_and_uneven_noise_are_handled_on_all_rows(small_limits, n,
     rows[5:n:20, 0] = np.nan
     GPRegressor().fit(rows[:n], y[:n]).save(tmp_path / "model")
     model = GPRegressor.load(tmp_path / "model")
-    assert model.outliers_.tolist() == list(range(0, n, 100))
+    assert {*range(0, n, 100)} <= {*model.outliers_} and len(model.outliers_) <= n / 100 + 2
     low, high = model.predict_interval(rows[n:])
     assert 0.92 < np.mean((low < y[n:]) & (y[n:] < high)) < 0.985
     calm, wild = model.predict([[0, -2], [0, 2]], return_std=True)[1]

@@ -78,9 +78,9 @@ def test_a_constant_objective_keeps_exploring():
 
 
 def test_ties_keep_exploring_and_reach_the_lowest_step():
-    X, y = run(lambda row: np.floor(20 * bowl(row)), 30)
-    assert y.min() == 0
-    assert np.median(pdist(X[-15:])) > 0.1
+    runs = [run(lambda row: np.floor(20 * bowl(row)), 30, seed=seed) for seed in range(5)]
+    assert [y.min() for _, y in runs] == [0] * 5
+    assert sum(np.median(pdist(X[-15:])) > 0.1 for X, _ in runs) >= 4
 
 
 def test_an_optimum_on_the_boundary_is_hit_exactly():
