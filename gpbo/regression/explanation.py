@@ -44,7 +44,10 @@ def relevance(predict: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> 
 
 def describe_terms(model: Conditioned, fields: Sequence[Field], rows: np.ndarray) -> list[Phrase]:
     """A phrase for each additive term, judged by its posterior mean on these rows."""
-    return [_describe(model.of_term(term), fields, rows) for term in model.gp.kernel.terms()]
+    noise = model.gp.noise.variance
+    negligible = np.clip(0.02 * model.mean(rows).var(), 1e-3 * noise, 0.2 * noise)
+    parts = map(model.of_term, model.gp.kernel.terms())
+    return [_describe(part, fields, rows, negligible) for part in parts]
 
 
 def sentence(phrases: Sequence[Phrase]) -> str:
@@ -57,12 +60,14 @@ def sentence(phrases: Sequence[Phrase]) -> str:
     return ", with ".join(filter(None, [main, variations])) or "no structure beyond noise"
 
 
-def _describe(part: Conditioned, fields: Sequence[Field], rows: np.ndarray) -> Phrase:
+def _describe(
+    part: Conditioned, fields: Sequence[Field], rows: np.ndarray, negligible: float
+) -> Phrase:
     term = part.gp.kernel
     leaves, effect = term.leaves(), part.mean(rows)
     if all(isinstance(leaf, Constant) for leaf in leaves):
         return Phrase("nothing", "a constant")
-    if effect.var() <= 1e-3 * part.gp.noise.variance:
+    if effect.var() <= negligible:
         return Phrase("nothing", "a negligible term")
     shares = relevance(part.mean, rows)
     inputs = [k for k in np.argsort(-shares) if shares[k] >= min(_WORTH_NAMING, shares.max())]
