@@ -106,7 +106,6 @@ def plot_training_sizes(scores: pd.DataFrame) -> Figure:
             axes.set_xticks([], minor=True)
     right.axhline(0.95, color="gray", linestyle="--")
     left.set(ylabel=NLPD_LABEL)
-    left.set_yscale("symlog", linthresh=1)
     left.legend(title="median, and each split")
     right.set(ylabel="share inside the 95% interval")
     return figure
