@@ -89,7 +89,7 @@ def report(scores: dict[str, pd.DataFrame], seconds: dict[str, float]) -> None:
     peers = pd.concat([scores[name] for name in scores if name != "gpbo"])
     best = peers[["pinball", "RMSE"]].groupby(level=0, sort=False).min()
     ratios = scores["gpbo"][["pinball", "RMSE"]] / best
-    print(scores["gpbo"].join(ratios, rsuffix=" / best peer's").round(3).to_string())
+    print(scores["gpbo"].join(ratios.add_suffix(" / best peer's")).round(3).to_string())
     lines = {
         name: np.exp(np.log(table[["pinball", "RMSE"]]).mean()).to_dict()
         | table.reindex(columns=["coverage"])["coverage"].agg(["mean", "min"]).to_dict()

@@ -59,7 +59,7 @@ class Conditioned(NamedTuple):
         """Apply a function to few enough rows at a time to bound the memory; join its results."""
         size = linalg.padded_size(int(np.clip(_CHUNK_ENTRIES // len(self.support), *_CHUNK_ROWS)))
         starts = range(0, max(len(arrays[0]), 1), size)
-        with blas_threads(min(len(self.support), len(arrays[0]))):
+        with blas_threads(len(self.support) if len(arrays[0]) >= size else 0):
             results = [function(*(array[k : k + size] for array in arrays)) for k in starts]
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 

@@ -12,7 +12,7 @@ import scipy.linalg  # noqa: F401  # loads the LAPACK that JAX calls, so that it
 from threadpoolctl import ThreadpoolController
 
 _ROWS_WORTH_THREADS = 1500
-_SECONDS_TO_WATCH = 0.05
+_SECONDS_TO_WATCH, _SECONDS_TO_TRUST = 0.05, 5
 
 _lock = threading.Lock()
 _requests: list[int] = []  # of the calls under way, in any thread
@@ -37,7 +37,9 @@ def blas_threads(n_rows: int = 0) -> Iterator[None]:
     BLAS threads spin while they wait for each other, so on a busy machine they cost several times
     what they gain on an idle one. The user's own limit is never exceeded.
     """
-    count = _idle_cores() if n_rows >= _ROWS_WORTH_THREADS else 1
+    count = (
+        _idle_cores(time.monotonic() // _SECONDS_TO_TRUST) if n_rows >= _ROWS_WORTH_THREADS else 1
+    )
     with _lock:
         if not _requests:
             _users_counts[:] = [library.get_num_threads() for library in _blas().lib_controllers]
@@ -63,7 +65,8 @@ def _apply_latest_request() -> None:
         library.set_num_threads(min([users_count, *_requests[-1:]]))
 
 
-def _idle_cores() -> int:
+@functools.lru_cache(maxsize=1)
+def _idle_cores(_period: float) -> int:
     """The cores that no other process is using just now."""
     start = time.process_time()
     busy = sum(psutil.cpu_percent(_SECONDS_TO_WATCH, percpu=True)) / 100

@@ -38,6 +38,7 @@ def test_small_jobs_get_one_thread_and_the_objective_gets_the_users(monkeypatch)
 def test_a_large_job_gets_the_idle_cores_within_the_users_limit(monkeypatch, idle, users, expected):
     monkeypatch.setattr(runtime.psutil, "cpu_count", lambda: 8)
     monkeypatch.setattr(runtime.psutil, "cpu_percent", lambda *_, **__: [100] * (8 - idle))
+    monkeypatch.setattr(runtime, "_idle_cores", runtime._idle_cores.__wrapped__)
     with threadpool_limits(users, "blas"), runtime.blas_threads(100):
         with runtime.blas_threads(5000):
             assert threads() == {expected}
