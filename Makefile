@@ -67,6 +67,7 @@ lint: $(VENV)/.installed-checks
 	$(RUN) mypy
 
 bench: $(BENCH_VENV)/.installed-peers
+	"$(BENCH_VENV)/bin/python" benchmarks/small_tables.py
 	"$(BENCH_VENV)/bin/python" benchmarks/fitting.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_speed.py

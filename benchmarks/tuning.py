@@ -136,7 +136,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tuners", nargs="+", choices=TUNERS, default=list(TUNERS))
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--figure", type=Path, default=ROOT / "docs/images/regret.png")
+    parser.add_argument("--figure", type=Path, default=ROOT / "build/regret.png")
     parser.add_argument("--smoke", action="store_true", help="a tiny run that keeps nothing")
     args = parser.parse_args()
     if args.smoke:
