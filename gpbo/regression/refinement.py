@@ -110,11 +110,9 @@ def with_second_joint_term(refined: Refined) -> Refined:
     """
     sample = refined.inliers.sample(_TRIAL_ROWS)
     fit, joint = refined.fit.climbed(sample, ROUGH_TOLERANCE), refined.fit.kernel.leaves()[-1]
-    like_joint = joint.settings() | {
-        "variance": joint.settings()["variance"] / 3,
-        "length_scale": None,
-    }
-    start = fit.with_kernel(sample, fit.kernel + SquaredExponential(**like_joint))
+    variance = joint.settings()["variance"] / 3
+    second = SquaredExponential(variance=variance, inputs=joint.inputs, straighten=joint.straighten)
+    start = fit.with_kernel(sample, fit.kernel + second)
     richer = start.climbed(sample, ROUGH_TOLERANCE)
     cost = (len(joint.bound_columns) + 1) * np.log(len(sample.y)) / 2
     if richer.log_likelihood < fit.log_likelihood + cost:
