@@ -5,6 +5,10 @@ starting values in the data's units, and `fixed`, the names of the values to hol
 r² = Σₖ (xₖ − zₖ)² / ℓₖ², they use the usual length scale ℓ; the `sqexp_*` functions use l = 2ℓ².
 """
 
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,17 +17,19 @@ from jax.typing import ArrayLike
 
 from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance
 from gpbo.core.kernel import BaseKernel, Kernel, Stationary, Value
-from gpbo.core.units import parameter
+from gpbo.core.units import Column, parameter
 
 __all__ = [
     "Additive",
     "BaseKernel",
     "Constant",
+    "Cycle",
     "Kernel",
     "Linear",
     "Matern",
     "Periodic",
     "RationalQuadratic",
+    "Same",
     "SquaredExponential",
     "Stationary",
     "distance",
@@ -36,6 +42,7 @@ __all__ = [
 ]
 
 _COSINES = 12
+_MAX_HARMONICS = 500
 
 
 def sqexp_cov_function(X1: ArrayLike, X2: ArrayLike, hyperparams: ArrayLike) -> Array:
@@ -120,6 +127,57 @@ class Periodic(BaseKernel, built_in=True):
 
     def diagonal(self, X: Array) -> Array:
         return jnp.full(len(X), self.variance)
+
+
+class Cycle(BaseKernel, built_in=True):
+    """variance · Σⱼ wⱼ cos(2πj (x − z) / period), for j up to `harmonics`, on one numeric input.
+
+    The weights sum to 1 and fall as j^−smoothness: 0 allows spikes, 2 steps, and 8 only a sine.
+    """
+
+    takes_categories = False
+
+    variance: Value = parameter("variance")
+    smoothness: Value = parameter(typical=2.0)
+    period: Value = parameter("period")
+    harmonics: int = 6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.harmonics, Integral) or not 1 <= self.harmonics <= _MAX_HARMONICS:
+            raise ValueError(
+                f"Cycle takes 1 to {_MAX_HARMONICS} harmonics; got {self.harmonics!r}."
+            )
+
+    def bound(self, columns: Sequence[Column]) -> Self:
+        bound = super().bound(columns)
+        if len(bound.bound_columns) > 1:
+            raise ValueError(f"{self!r} follows one input. Name it, as in inputs=['date'].")
+        return bound
+
+    def covariance(self, X1: Array, X2: Array) -> Array:
+        origin = jax.lax.stop_gradient(X1[:1])
+        return self._waves(X1 - origin) @ self._waves(X2 - origin).T
+
+    def diagonal(self, X: Array) -> Array:
+        return jnp.full(len(X), self.variance)
+
+    def _waves(self, x: Array) -> Array:
+        orders = np.arange(1.0, self.harmonics + 1)
+        weights = jax.nn.softmax(-self.smoothness * np.log(orders))
+        angles, sizes = 2 * jnp.pi * orders * x / self.period, safe_sqrt(self.variance * weights)
+        return jnp.hstack([sizes * jnp.cos(angles), sizes * jnp.sin(angles)])
+
+
+class Same(BaseKernel, built_in=True):
+    """1 between rows that agree in all its inputs, else 0: as a factor, a function for each group."""
+
+    def matrix(self, X1: Array, X2: Array) -> Array:
+        A, B = self.chosen_inputs(X1), self.chosen_inputs(X2)
+        return jnp.all(A[:, None] == B[None], axis=2).astype(X1.dtype)
+
+    def diagonal(self, X: Array) -> Array:
+        return jnp.ones(len(X))
 
 
 class Linear(BaseKernel, built_in=True):
