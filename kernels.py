@@ -16,7 +16,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance
-from gpbo.core.kernel import BaseKernel, Kernel, Stationary, Value
+from gpbo.core.kernel import BaseKernel, Decay, Kernel, Stationary, Value
+from gpbo.core.linalg import namespace
 from gpbo.core.units import Column, parameter
 
 __all__ = [
@@ -92,6 +93,13 @@ class Matern(Stationary, built_in=True):
         r = safe_sqrt(2 * self.nu * squared_distance)
         return jnp.exp(-r) if self.nu == 0.5 else (1 + r) * jnp.exp(-r)
 
+    def decay(self) -> Decay | None:
+        if self.bound_levels != (0,):
+            return None
+        polynomial = (1, 1, 2 / 3)[: int(self.nu + 0.5)]
+        rate = np.sqrt(2 * self.nu) / namespace(self.length_scale).reshape(self.length_scale, ())
+        return Decay(rate, tuple(self.variance * factor for factor in polynomial))
+
 
 class RationalQuadratic(Stationary, built_in=True):
     """variance · (1 + r² / 2α)^−α: a mixture of length scales, the wider the smaller α is."""
@@ -156,21 +164,33 @@ class Cycle(BaseKernel, built_in=True):
         return bound
 
     def covariance(self, X1: Array, X2: Array) -> Array:
-        origin = jax.lax.stop_gradient(X1[:1])
-        return self._waves(X1 - origin) @ self._waves(X2 - origin).T
+        return self._waves(X1) @ self._waves(X2).T
 
     def diagonal(self, X: Array) -> Array:
         return jnp.full(len(X), self.variance)
 
+    def n_features(self) -> int:
+        return 2 * self.harmonics
+
+    def features(self, X: Array) -> Array:
+        return self._waves(self.chosen_inputs(X))
+
     def _waves(self, x: Array) -> Array:
         orders = np.arange(1.0, self.harmonics + 1)
         weights = jax.nn.softmax(-self.smoothness * np.log(orders))
-        angles, sizes = 2 * jnp.pi * orders * x / self.period, safe_sqrt(self.variance * weights)
+        period = jnp.asarray(self.period)
+        phase = jnp.fmod(x, period) / period  # a remainder is exact, however far x is from zero
+        angles, sizes = 2 * jnp.pi * orders * phase, safe_sqrt(self.variance * weights)
         return jnp.hstack([sizes * jnp.cos(angles), sizes * jnp.sin(angles)])
 
 
 class Same(BaseKernel, built_in=True):
-    """1 between rows that agree in all its inputs, else 0: as a factor, a function for each group."""
+    """1 between rows that agree in all its inputs, else 0: as a factor, a function per group."""
+
+    is_indicator = True
+
+    def variance_shares(self) -> list[float | None]:
+        return [None]
 
     def matrix(self, X1: Array, X2: Array) -> Array:
         A, B = self.chosen_inputs(X1), self.chosen_inputs(X2)
@@ -188,6 +208,13 @@ class Linear(BaseKernel, built_in=True):
 
     def covariance(self, X1: Array, X2: Array) -> Array:
         return (self.variance * (X1 - self.center)) @ (X2 - self.center).T
+
+    def n_features(self) -> int:
+        return 0 if any(self.bound_levels) else len(self.bound_levels)
+
+    def features(self, X: Array) -> Array:
+        offsets = self.chosen_inputs(X) - jnp.asarray(self.center)
+        return safe_sqrt(jnp.asarray(self.variance)) * offsets
 
 
 class Additive(BaseKernel, built_in=True):
@@ -212,6 +239,12 @@ class Additive(BaseKernel, built_in=True):
         variances, weights = self._variances()
         curves = self._cosines(self.chosen_inputs(X)) ** 2 @ weights
         return curves + variances[np.flatnonzero(self.bound_levels)].sum()
+
+    def n_features(self) -> int:
+        return 0 if any(self.bound_levels) else _COSINES * len(self.bound_levels)
+
+    def features(self, X: Array) -> Array:
+        return safe_sqrt(self._variances()[1]) * self._cosines(self.chosen_inputs(X))
 
     def _variances(self) -> tuple[Array, Array]:
         """Of each input, and of each of the cosines. Their spectrum is a Matérn 3/2's."""
@@ -239,6 +272,12 @@ class Constant(BaseKernel, built_in=True):
 
     def covariance(self, X1: Array, X2: Array) -> Array:
         return jnp.full((len(X1), len(X2)), self.variance)
+
+    def n_features(self) -> int:
+        return 1
+
+    def features(self, X: Array) -> Array:
+        return jnp.full((len(X), 1), safe_sqrt(jnp.asarray(self.variance)))
 
 
 @jax.custom_jvp

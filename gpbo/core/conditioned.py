@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,35 @@ _CHUNK_ENTRIES = 1 << 20  # of the covariance between the support and one chunk 
 _CHUNK_ROWS = 512, 2048
 
 
+class LatentPosterior(Protocol):
+    """What every solver gives. Results are on the modelled scale, without the GP's `mean`."""
+
+    @property
+    def gp(self) -> GP:
+        """The settled GP that was conditioned."""
+
+    @property
+    def support(self) -> Any:
+        """The points that every prediction is compared with."""
+
+    def of_term(self, term: Kernel) -> "LatentPosterior":
+        """The posterior of one of `gp.kernel.terms()`."""
+
+    def mean(self, X: np.ndarray) -> np.ndarray:
+        """The mean at any number of rows."""
+
+    def mean_and_variance(self, X: np.ndarray) -> list[np.ndarray]:
+        """The same, with the variance."""
+
+    def covariance(self, X: np.ndarray) -> np.ndarray:
+        """The covariance between the rows of X."""
+
+    def in_chunks(self, function: Callable[..., Any], *arrays: np.ndarray) -> list[np.ndarray]:
+        """Apply a function to a few rows at a time of X and any other arrays; join its results."""
+
+
 class Conditioned(NamedTuple):
-    """What every solver gives. Results are on the modelled scale, without the GP's constant mean.
+    """The `LatentPosterior` of the exact and the sparse solver.
 
     An exact GP is conditioned on its training rows. A sparse one is conditioned on the function's
     values at the inducing points, which are themselves uncertain: `inducing_chol` factorizes

@@ -51,6 +51,13 @@ class Entry(NamedTuple):
     free: bool
 
 
+class Decay(NamedTuple):
+    """The covariance e^−r Σⱼ coefficientsⱼ rʲ / j! at r = rate · |x − z|, which is Markov in x."""
+
+    rate: Any
+    coefficients: tuple[Any, ...]
+
+
 class Kernel:
     """A covariance function. Combine with `+` and `*`; subclass `BaseKernel` for a new one."""
 
@@ -197,13 +204,15 @@ class Sum(Combination):
 
 @jax.tree_util.register_dataclass
 class Product(Combination):
-    """Two points are alike where every factor says so. The first one carries the target's unit."""
+    """Two points are alike where every factor says so. The first that can carries the unit."""
 
     combine = operator.mul
 
     def variance_shares(self) -> list[float | None]:
-        first = self.parts[0].variance_shares()
-        return first + [None] * (len(self.leaves()) - len(first))
+        shares: list[float | None] = []
+        for part in self.parts:
+            shares += [None] * len(part.leaves()) if any(shares) else part.variance_shares()
+        return shares
 
     def __repr__(self) -> str:
         return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)
@@ -247,6 +256,7 @@ class BaseKernel(_FrozenPytree, Kernel):
     """
 
     takes_categories: ClassVar[bool] = True
+    is_indicator: ClassVar[bool] = False  # 1 between rows that agree in its inputs, else 0
 
     inputs: Sequence[Hashable] | None = None
     fixed: Sequence[str] = ()
@@ -383,6 +393,18 @@ class BaseKernel(_FrozenPytree, Kernel):
 
     def diagonal(self, X: Array) -> Array:
         return jax.vmap(lambda x: self.matrix(x[None], x[None])[0, 0])(X)
+
+    def n_features(self) -> int:
+        """How many `features` a bound kernel has; 0 if no finite number of them gives it."""
+        return 0
+
+    def features(self, X: Array) -> Array:
+        """The (n, n_features) matrix Φ for which the covariance is Φ Φᵀ."""
+        raise NotImplementedError
+
+    def decay(self) -> Decay | None:
+        """A bound kernel as a `Decay` along its only input, if it is one."""
+        return None
 
     def __repr__(self) -> str:
         settings = self.settings()

@@ -71,7 +71,7 @@ class Sparse(NamedTuple):
         return len(self.Z)
 
     def log_likelihood(self, gp: GP) -> Array:
-        inverse = _factorize(gp.kernel, self.Z)[1]
+        inverse = factorize_points(gp.kernel, self.Z)[1]
 
         @jax.checkpoint  # the gradient computes each chunk's A again, and so holds only one
         def add(sums: Sums, rows: Rows) -> tuple[Sums, None]:
@@ -111,7 +111,7 @@ def chunks_of(X: np.ndarray, y: np.ndarray, own: Any = 0.0, size: int = CHUNK_RO
 
 def accumulate(gp: GP, Z: np.ndarray, chunks: Iterable[Rows]) -> Sums:
     """The sums over all rows, in one pass that Ctrl-C can stop."""
-    inverse, sums = _factorize(gp.kernel, Z)[1], _no_rows(len(Z))
+    inverse, sums = factorize_points(gp.kernel, Z)[1], _no_rows(len(Z))
     for rows in chunks:
         sums = jax.block_until_ready(_add_chunk(gp, Z, inverse, rows, sums))
     return sums
@@ -119,7 +119,7 @@ def accumulate(gp: GP, Z: np.ndarray, chunks: Iterable[Rows]) -> Sums:
 
 def condition_on_sums(gp: GP, Z: np.ndarray, sums: Sums) -> tuple[Conditioned, float]:
     """The posterior that goes with the bound, and the bound."""
-    chol, whitened = _factorize(gp.kernel, Z)[0], linalg.condition(sums.AAt, sums.Az, 1.0)
+    chol, whitened = factorize_points(gp.kernel, Z)[0], linalg.condition(sums.AAt, sums.Az, 1.0)
     alpha = jax.scipy.linalg.solve_triangular(chol.T, whitened.alpha)
     posterior = linalg.Posterior(chol, alpha, whitened.mask)
     return Conditioned(gp, Z, posterior, whitened.chol), float(jax.jit(Sums.bound)(sums))
@@ -172,7 +172,7 @@ def _no_rows(m: int) -> Sums:
 
 
 @jax.jit
-def _factorize(kernel: Kernel, Z: Array) -> tuple[Array, Array]:
+def factorize_points(kernel: Kernel, Z: Array) -> tuple[Array, Array]:
     """Luu and its inverse. Multiplying by the inverse is faster than solving for each chunk."""
     prior = kernel.diagonal(Z)
     Kuu = linalg.add_to_diagonal(kernel.matrix(Z, Z), jnp.where(prior > 0, _JITTER * prior, 1))
