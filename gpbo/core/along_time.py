@@ -13,9 +13,10 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import blocks, linalg
+from gpbo.core.messages import Messages
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
-from gpbo.core.smoothed import Messages, Smoothed
+from gpbo.core.smoothed import Smoothed
 from gpbo.core.state_space import StateSpace, Timeline
 
 
@@ -75,5 +76,5 @@ class AlongTime:
 def along_time_bytes(n: int, state_size: int, n_inputs: int = 1) -> int:
     """The peak of a gradient or of one posterior on n rows. The state includes inducing points."""
     size = blocks.block_size(state_size)
-    messages = 2 * -(-n // size) * state_size**2
+    messages = -(-n // size) * state_size**2
     return 8 * (messages + n * (3 * n_inputs + 12) + 40 * size**2)

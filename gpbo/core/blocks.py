@@ -8,8 +8,9 @@ With L, A and R of `state_space`, for a block of B rows:
     r  (B,)   the surprise z − L m
     G  (B, S) its covariance with the state at the next boundary, R − L D Aᵀ
 
-Carrying the explained covariance, as celerite does (Foreman-Mackey et al., 2017), needs no process
-noise, and leaves the covariance within a block to the kernel itself.
+At that boundary m becomes A m + Gᵀ C⁻¹ r, and D becomes A D Aᵀ + Gᵀ C⁻¹ G. Carrying the explained
+covariance, as celerite does (Foreman-Mackey et al., 2017), needs no process noise, and leaves the
+covariance within a block to the kernel itself.
 """
 
 from typing import Any, NamedTuple, Self
@@ -22,6 +23,9 @@ from jax import Array
 from gpbo.core import linalg
 from gpbo.core.exact import JITTER
 from gpbo.core.state_space import Links, StateSpace
+
+FULL_BLOCK = 128  # rows: enough to be worth a call from the host
+_FASTEST_BLOCK = 16  # for a tiny state, within one compiled loop
 
 
 class Block(NamedTuple):
@@ -68,45 +72,38 @@ class Covariances(NamedTuple):
         return cls(cross, variance, space.links(X, block_rows[0], end))
 
 
-class Factor(NamedTuple):
-    """A block given the earlier ones: C's Cholesky factor, and r and G whitened by it."""
-
-    chol: Any
-    r: Any
-    G: Any
-
-    def log_density(self, mask: Array) -> Array:
-        """Of the block's rows, given the earlier ones."""
-        misfit = jnp.sum(self.r**2) + np.log(2 * np.pi) * jnp.sum(mask)
-        return -0.5 * misfit - jnp.sum(jnp.log(jnp.diagonal(self.chol)))
-
-
-def absorb(past: Past, block: Block, prior: Covariances) -> tuple[Past, Factor]:
-    """The past at the block's end, and the block's factor."""
+def surprise(past: Past, block: Block, prior: Covariances) -> tuple[Array, Array]:
+    """C, and r beside G. Padding becomes independent N(0, 1) variables, observed at zero."""
     (m, D), (L, A, R), real = past, prior.links, block.mask[:, None]
     LD = L @ D
-    # Padding becomes independent N(0, 1) variables, observed at zero.
     C = jnp.where(real & real.T, prior.cross - LD @ L.T, 0.0)
     noise = jnp.where(block.mask, block.noise + JITTER * prior.variance, 1.0)
-    chol = linalg.cholesky(linalg.add_to_diagonal(C, noise))
-    both = jnp.where(real, jnp.column_stack([block.z - L @ m, R - LD @ A.T]), 0.0)
-    whitened = linalg.whiten(chol, both)
-    r, G = whitened[:, 0], whitened[:, 1:]
-    return Past(A @ m + r @ G, A @ D @ A.T + G.T @ G), Factor(chol, r, G)
+    r_and_G = jnp.where(real, jnp.column_stack([block.z - L @ m, R - LD @ A.T]), 0.0)
+    return linalg.add_to_diagonal(C, noise), r_and_G
 
 
-def block_size(state_size: int) -> int:
-    """Twice the state or more, so that the S² numbers kept for each block stay few for each row."""
-    return linalg.padded_size(2 * state_size, smallest=128)
+def absorb(past: Past, block: Block, prior: Covariances) -> tuple[Past, Array]:
+    """The past at the block's end, and the log density of its rows given the earlier ones."""
+    log_determinant, forms = linalg.log_determinant_and_forms(*surprise(past, block, prior))
+    misfit, A = forms[0, 0] + np.log(2 * np.pi) * jnp.sum(block.mask), prior.links.A
+    past = Past(A @ past.m + forms[0, 1:], A @ past.D @ A.T + forms[1:, 1:])
+    return past, -0.5 * (log_determinant + misfit)
+
+
+def block_size(state_size: int, smallest: int = FULL_BLOCK) -> int:
+    """About the state's size: a row costs B² in its own block, and S³ / B at the boundaries."""
+    return linalg.padded_size(state_size, smallest, per_doubling=2)
 
 
 def log_density(space: StateSpace, X: Array, z: Array, noise: Array, mask: Array) -> Array:
     """log N(z; 0, K + diag(noise)) for sorted rows, as a pure function."""
 
-    @jax.checkpoint  # the gradient computes each block again, and so holds only the pasts
     def step(past: Past, block: Block) -> tuple[Past, Array]:
-        past, factor = absorb(past, block, Covariances.of(space, block.X, block.X, block.end))
-        return past, factor.log_density(block.mask)
+        return absorb(past, block, Covariances.of(space, block.X, block.X, block.end))
 
-    blocks = Block.stack(X, z, noise, mask, min(block_size(space.size), len(X)))
+    # With inducing points the blocks are part of the model. Without, only speed depends on them.
+    size = block_size(space.size, FULL_BLOCK if len(space.Z) else _FASTEST_BLOCK)
+    blocks = Block.stack(X, z, noise, mask, min(size, len(X)))
+    # The gradient computes each block again, and so holds only the pasts.
+    step = jax.checkpoint(step, prevent_cse=False)
     return jax.lax.scan(step, Past.empty(space.size), blocks)[1].sum()

@@ -87,6 +87,24 @@ def leave_one_out(posterior: Posterior, y: ArrayLike) -> tuple[Array, Array]:
     return jnp.asarray(y) - posterior.alpha * variance, variance
 
 
+@jax.custom_jvp
+def log_determinant_and_forms(C: Array, Y: Array) -> tuple[Array, Array]:
+    """log |C| and Yᵀ C⁻¹ Y, or NaN if C is not positive definite."""
+    return _determinant_and_forms(cholesky(C), Y)
+
+
+@log_determinant_and_forms.defjvp
+def _determinant_and_forms_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    """With H = C⁻¹ Y they change by tr(C⁻¹ dC), and by Hᵀ dY + dYᵀ H − Hᵀ dC H."""
+    (C, Y), (dC, dY) = primals, tangents
+    chol = cholesky(C)
+    inverse_chol = whiten(chol, jnp.eye(len(C)))
+    H = inverse_chol.T @ whiten(chol, Y)
+    half = H.T @ (dY - 0.5 * dC @ H)
+    changes = jnp.vdot(inverse_chol.T @ inverse_chol, dC), half + half.T
+    return _determinant_and_forms(chol, Y), changes
+
+
 def cholesky(C: Array) -> Array:
     """The lower factor of a symmetric matrix; NaN if it is not positive definite."""
     return lax.linalg.cholesky(C.T, symmetrize_input=False)
@@ -146,6 +164,11 @@ def _isolate_padding(
 
 def _cholesky_solve(chol: Array, b: Array) -> Array:
     return jax.scipy.linalg.cho_solve((chol.T, False), b)
+
+
+def _determinant_and_forms(chol: Array, Y: Array) -> tuple[Array, Array]:
+    whitened = whiten(chol, Y)
+    return 2 * jnp.sum(jnp.log(jnp.diagonal(chol))), whitened.T @ whitened
 
 
 def _normalizer(mask: Array) -> Array:

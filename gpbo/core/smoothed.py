@@ -1,21 +1,14 @@
-"""The posterior along time: a pass forward, a pass back, and predictions within one block.
+"""The posterior along time: a new point needs only its block's rows, and that block's `messages`.
 
-In the notation of `blocks`, with r, G and L whitened by the block's factor:
+With the links l and ρ (its L and R), and the covariance k with the block's rows, the point has
 
-    F  A − Gᵀ L: what is left, at a block's end, of an error in the state at its start
-    λ  (S,)   the slope of the later blocks' log density in m, at a boundary
-    Λ  (S, S) minus its curvature
+    e  (B,) its covariance with the block's surprise: k − l D Lᵀ, whitened
+    g  (S,) its covariance with what is then unknown of the next state: ρ − l D Aᵀ − e G
 
-A new point, with the links l and ρ and the covariance k with its block's rows, has
-
-    e  its covariance with the block's surprise: k − l D Lᵀ, whitened
-    g  its covariance with what is then unknown of the next state: ρ − l D Aᵀ − e G
-
-and its posterior variance is the prior's less l D lᵀ + e eᵀ + g Λ gᵀ. Only the boundaries' messages
-are kept. The loops run on the host, so Ctrl-C stops them, and no program depends on n.
+Its posterior variance is the prior's, less l D lᵀ + e eᵀ + g Λ gᵀ: what the earlier rows, the
+block's own and the later ones explain.
 """
 
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,94 +16,25 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from gpbo.core.blocks import Block, Covariances, Factor, Past, absorb
+from gpbo.core.blocks import Covariances
 from gpbo.core.kernel import Kernel
+from gpbo.core.messages import Messages, Solved, block_covariances
 from gpbo.core.process import GP
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.core.state_space import Links, StateSpace
 
 _CHUNK_ROWS = 16384
 
-_covariances, _absorb = jax.jit(Covariances.of), jax.jit(absorb)
-_log_density = jax.jit(Factor.log_density)
-_whiten = functools.partial(solve_triangular, lower=True, check_finite=False)
-
-
-class Solved(NamedTuple):
-    """One block given the earlier ones, in NumPy. Padding has no part in L."""
-
-    factor: Factor
-    L: np.ndarray  # whitened
-    A: np.ndarray
-
-    @property
-    def F(self) -> np.ndarray:
-        return self.A - self.factor.G.T @ self.L
-
-
-@dataclass(frozen=True)
-class Messages:
-    """The blocks, and for each what the rows before and after it say of the state."""
-
-    space: StateSpace
-    blocks: Block
-    pasts: Past
-    slopes: np.ndarray  # λ
-    curvatures: np.ndarray  # Λ
-    alpha: np.ndarray  # the whole covariance's inverse times z, by block
-    pulls: np.ndarray  # Σ A Rᵀ alpha over the earlier rows: their share of a mean is l times this
-
-    @classmethod
-    def of(cls, space: StateSpace, blocks: Block) -> tuple[Self, float]:
-        """The messages of these blocks, and the log density of their rows."""
-        n, size = len(blocks.z), space.size
-        m, slopes, pulls = np.zeros((3, n, size))
-        pasts, curvatures = Past(m, np.zeros((n, size, size))), np.zeros((n, size, size))
-        messages = cls(space, blocks, pasts, slopes, curvatures, np.zeros(blocks.z.shape), pulls)
-        log_density = messages._pass_forward()
-        messages._pass_back()
-        return messages, log_density
-
-    def solved(self, c: int) -> Solved:
-        """Block c, factorized again."""
-        _, factor, links = self._absorbed(c)
-        factor, (L, A, _) = _on_host((factor, links))
-        return Solved(factor, _whiten(factor.chol, L * self.blocks.mask[c, :, None]), A)
-
-    def _absorbed(self, c: int) -> tuple[Past, Factor, Links]:
-        block = Block._make(array[c] for array in self.blocks)
-        prior = _covariances(self.space, block.X, block.X, block.end)
-        return *_absorb(Past(self.pasts.m[c], self.pasts.D[c]), block, prior), prior.links
-
-    def _pass_forward(self) -> float:
-        total = 0.0
-        for c, mask in enumerate(self.blocks.mask):
-            past, factor, _ = self._absorbed(c)
-            self.pasts.m[c + 1 : c + 2], self.pasts.D[c + 1 : c + 2] = past
-            total += float(_log_density(factor, mask))
-        return total
-
-    def _pass_back(self) -> None:
-        slope, curvature = self.slopes[-1], self.curvatures[-1]
-        for c in reversed(range(len(self.alpha))):
-            self.slopes[c], self.curvatures[c] = slope, curvature
-            solved = self.solved(c)
-            (chol, r, G), L, F = solved.factor, solved.L, solved.F
-            self.alpha[c] = _whiten(chol, r - G @ slope, trans="T")
-            slope, curvature = r @ L + slope @ F, L.T @ L + F.T @ curvature @ F
-            self.pulls[c] = self.pasts.m[c] - self.pasts.D[c] @ slope
-
 
 class Projected(NamedTuple):
-    """New points in one block: l, e and g, and then l D and g Λ."""
+    """New points in one block."""
 
-    reads: np.ndarray
+    reads: np.ndarray  # l
     e: np.ndarray
     g: np.ndarray
-    from_past: np.ndarray
-    from_future: np.ndarray
+    from_past: np.ndarray  # l D
+    from_future: np.ndarray  # g Λ
 
     def explained(self) -> np.ndarray:
         """The variance that the rows take from each point's."""
@@ -191,10 +115,10 @@ class Smoothed:
         messages = self.messages
         precision = np.empty(messages.alpha.shape)
         with _computing():
-            for c, curvature in enumerate(messages.curvatures):
-                chol, _, G = messages.solved(c).factor
-                inverse = _whiten(chol, np.eye(len(chol)))
-                gain = inverse.T @ G
+            for c in range(len(precision)):
+                solved, curvature = messages.solved(c), messages.curvatures[c]
+                inverse = solved.whiten(np.eye(len(solved.chol)))
+                gain = inverse.T @ solved.G
                 precision[c] = np.sum(inverse**2, axis=0) + np.sum(gain @ curvature * gain, axis=1)
         mean, as_given = messages.blocks.z - messages.alpha / precision, np.argsort(self.order)
         return [mean.ravel()[as_given], 1 / precision.ravel()[as_given]]
@@ -221,10 +145,11 @@ class Smoothed:
         return self._padded(X, self.messages.blocks.X[c], self.messages.blocks.end[c])
 
     def _padded(self, X: np.ndarray, others: np.ndarray, end: np.ndarray) -> Covariances:
-        """Kernels are slow to compile, so all sizes go through the program for one block."""
+        """Up to a block's worth of rows X, in the program that is compiled for a whole one."""
         index = np.arange(self.messages.alpha.shape[1])
         padded = (rows.take(index, 0, mode="clip").astype(float) for rows in (X, others))
-        cross, variance, (L, A, R) = _on_host(_covariances(self.space, *padded, end.astype(float)))
+        prior = block_covariances(self.space, *padded, end.astype(float))
+        cross, variance, (L, A, R) = jax.tree.map(np.asarray, prior)
         return Covariances(cross[: len(X)], variance[: len(X)], Links(L[: len(X)], A, R[: len(X)]))
 
     def _mean(self, c: int, prior: Covariances) -> np.ndarray:
@@ -236,10 +161,10 @@ class Smoothed:
         messages = self.messages
         reads, writes = np.zeros((2, len(prior.cross), len(solved.A)))
         reads[:, self.places], writes[:, self.places] = prior.links.L, prior.links.R
-        from_past = reads @ messages.pasts.D[c]
-        cross = _whiten(solved.factor.chol, (prior.cross * messages.blocks.mask[c]).T).T
+        from_past = reads @ messages.D[c]
+        cross = solved.whiten((prior.cross * messages.blocks.mask[c]).T).T
         e = cross - from_past @ solved.L.T
-        g = writes - from_past @ solved.A.T - e @ solved.factor.G
+        g = writes - from_past @ solved.A.T - e @ solved.G
         return Projected(reads, e, g, from_past, g @ messages.curvatures[c])
 
 
@@ -247,10 +172,6 @@ class Smoothed:
 def _computing() -> Iterator[None]:
     with float64(), blas_threads():
         yield
-
-
-def _on_host(tree: Any) -> Any:
-    return jax.tree.map(np.asarray, tree)
 
 
 def _cut(positions: np.ndarray, size: int) -> list[np.ndarray]:
