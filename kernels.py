@@ -96,9 +96,8 @@ class Matern(Stationary, built_in=True):
     def decay(self) -> Decay | None:
         if self.bound_levels != (0,):
             return None
-        polynomial = (1, 1, 2 / 3)[: int(self.nu + 0.5)]
         rate = np.sqrt(2 * self.nu) / namespace(self.length_scale).reshape(self.length_scale, ())
-        return Decay(rate, tuple(self.variance * factor for factor in polynomial))
+        return Decay(self.variance, rate, (1, 1, 2 / 3)[: int(self.nu + 0.5)])
 
 
 class RationalQuadratic(Stationary, built_in=True):

@@ -27,7 +27,7 @@ from kernels import Constant, Cycle, Linear, Matern
 Gradient = Callable[[], tuple[float, np.ndarray]]
 
 NOISE, VARIANCE, LENGTH = 0.1, 1.0, 0.5
-REPEATS = 9
+REPEATS = 15
 MAX_GROWTH = 12  # of the time, for ten times the rows
 SCATTERED_ROWS = 30_000
 

@@ -25,7 +25,7 @@ from gpbo.core.exact import JITTER
 from gpbo.core.state_space import Links, StateSpace
 
 FULL_BLOCK = 128  # rows: enough to be worth a call from the host
-_FASTEST_BLOCK = 16  # for a tiny state, within one compiled loop
+_FASTEST_BLOCK = 32  # for a tiny state, within one compiled loop
 
 
 class Block(NamedTuple):

@@ -52,10 +52,11 @@ class Entry(NamedTuple):
 
 
 class Decay(NamedTuple):
-    """The covariance e^−r Σⱼ coefficientsⱼ rʲ / j! at r = rate · |x − z|, which is Markov in x."""
+    """variance · e^−r Σⱼ coefficientsⱼ rʲ / j! at r = rate · |x − z|, which is Markov in x."""
 
+    variance: Any
     rate: Any
-    coefficients: tuple[Any, ...]
+    coefficients: tuple[float, ...]
 
 
 class Kernel:

@@ -189,18 +189,18 @@ def _still(features: Array) -> Links:
 
 
 def _decaying(decay: Decay, times: Array, start: Array, end: Array) -> Links:
-    """A holds e^−r rʲ / j! on its j-th upper diagonal, so that A(r) A(s) = A(r + s)."""
-    size = len(decay.coefficients)
+    """A holds e^−r rʲ / j! on its j-th upper diagonal, so that A(r) A(s) = A(r + s).
 
-    def diagonals(lag: Array) -> list[Array]:
-        r = decay.rate * jnp.abs(lag)  # a lag is negative only where nothing reads the result
-        fading = jnp.exp(-r)
-        return [fading * r**j / math.factorial(j) for j in range(size)]
-
-    onward = diagonals(end - times)
-    written = [sum(map(jnp.multiply, onward, decay.coefficients[j:])) for j in range(size)]
-    A = sum(value * np.eye(size, k=j) for j, value in enumerate(diagonals(end - start)))
-    return Links(jnp.hstack(diagonals(times - start)), jnp.asarray(A), jnp.hstack(written))
+    L is A's first row, and R is A times the coefficients.
+    """
+    size, n = len(decay.coefficients), len(times)
+    # A lag is negative only where nothing reads the result.
+    r = decay.rate * jnp.abs(jnp.vstack([times - start, end - times, end - start]))
+    diagonals = jnp.exp(-r) * jnp.hstack([r**j / math.factorial(j) for j in range(size)])
+    shifts = np.array([np.eye(size, k=j) for j in range(size)])
+    since_start, until_end, across = jnp.split(diagonals, [n, 2 * n])
+    R = decay.variance * until_end @ (shifts @ decay.coefficients)
+    return Links(since_start, jnp.tensordot(across[0], shifts, 1), R)
 
 
 def _stacked(parts: list[Links]) -> Links:

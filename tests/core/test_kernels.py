@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import operator
+import pickle
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +17,12 @@ from gpbo.core.units import Column
 from kernels import (
     Additive,
     Constant,
+    Cycle,
     Linear,
     Matern,
     Periodic,
     RationalQuadratic,
+    Same,
     SquaredExponential,
     distance,
     rbf_kernel_matrix,
@@ -103,6 +106,43 @@ def test_the_additive_kernel_is_its_cosine_series_on_straightened_inputs():
 
     expected = np.einsum("ijk,mjk,j,k", curves(A), curves(B), SCALES, 2 * spectrum / spectrum.sum())
     np.testing.assert_allclose(evaluate(kernel, A, B), expected)
+
+
+@pytest.mark.parametrize("origin", [0.0, 1.7e9])
+def test_a_cycle_is_its_cosine_series_however_far_from_zero(origin):
+    X1, X2, j = A + origin, B + origin, np.arange(1, 5)
+    angles = 2 * np.pi * j * (X1[:, [1]] - X2[:, 1])[..., None] / 1.3
+    kernel = Cycle(variance=2, smoothness=3, period=1.3, harmonics=4, inputs=[1])
+    expected = 2 * np.cos(angles) @ j**-3.0 / np.sum(j**-3.0)
+    np.testing.assert_allclose(evaluate(kernel, X1, X2), expected, atol=1e-12)
+
+
+def test_the_gradient_of_a_cycle_matches_finite_differences():
+    covariance = jax.jit(lambda h: Cycle(inputs=[0])(A + 20, B + 20, h))
+    check_grads(covariance, (np.array([0.1, 2, 1.5, 1.3]),), order=1, eps=1e-6)
+
+
+def test_same_links_the_rows_that_agree_in_all_its_inputs():
+    X = np.array([[0, 1, 0.3], [0, 1, 0.9], [0, 2, 0.3], [1, 1, 0.3]])
+    same, expected = Same(inputs=[0, 1]), np.eye(4)
+    expected[0, 1] = expected[1, 0] = 1
+    assert same.hyperparam_names(3) == ["noise_variance"]
+    np.testing.assert_array_equal(evaluate(same, X, X), expected)
+    smooth = Matern(length_scale=2, inputs=[2])
+    np.testing.assert_allclose(
+        evaluate(same * smooth, X, X), expected * peer.Matern(2, nu=2.5)(X[:, 2:])
+    )
+
+
+def test_same_leaves_the_unit_of_a_product_to_the_next_factor():
+    assert (Same() * (Linear() + Matern()) * Constant()).variance_shares() == [None, 0.5, 0.5, None]
+    assert (Matern() * Same() + Linear()).variance_shares() == [0.5, None, 0.5]
+
+
+def test_cycles_and_groups_survive_a_pickle():
+    kernel = Cycle(period=7, harmonics=3, inputs=[0]) * Same(inputs=[1])
+    fitted = kernel.learnable([Column("day"), Column("store", n_levels=3)]).frozen()
+    assert pickle.loads(pickle.dumps([kernel, fitted])) == [kernel, fitted]
 
 
 def test_categories_are_all_equally_far_apart():
@@ -193,6 +233,8 @@ def test_a_duration_counts_in_days():
         (lambda: Matern(variance=[1, 2]), "single number"),
         (lambda: Matern(fixed=["period"]), "no parameter 'period'"),
         (lambda: Periodic(fixed=["period"]), "give its value"),
+        (lambda: Cycle(harmonics=0), "1 to 500 harmonics"),
+        (lambda: evaluate(Cycle(), A, B), "follows one input"),
         (lambda: Matern(inputs=[]), "not empty"),
         (lambda: evaluate(Matern(length_scale=[1, 2]), A, B), "2 values for the 3 inputs"),
         (lambda: evaluate(Matern(inputs=["dose"]), A, B), "no input 'dose'"),
