@@ -17,7 +17,6 @@ from jax.typing import ArrayLike
 
 from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance
 from gpbo.core.kernel import BaseKernel, Decay, Kernel, Stationary, Value
-from gpbo.core.linalg import namespace
 from gpbo.core.units import Column, parameter
 
 __all__ = [
@@ -96,8 +95,8 @@ class Matern(Stationary, built_in=True):
     def decay(self) -> Decay | None:
         if self.bound_levels != (0,):
             return None
-        rate = np.sqrt(2 * self.nu) / namespace(self.length_scale).reshape(self.length_scale, ())
-        return Decay(self.variance, rate, (1, 1, 2 / 3)[: int(self.nu + 0.5)])
+        coefficients = (1, 1, 2 / 3)[: int(self.nu + 0.5)]
+        return Decay(self.variance, self.length_scale, (2 * self.nu) ** 0.5, coefficients)
 
 
 class RationalQuadratic(Stationary, built_in=True):

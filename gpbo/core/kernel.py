@@ -52,10 +52,11 @@ class Entry(NamedTuple):
 
 
 class Decay(NamedTuple):
-    """variance · e^−r Σⱼ coefficientsⱼ rʲ / j! at r = rate · |x − z|, which is Markov in x."""
+    """variance · e^−r Σⱼ coefficientsⱼ rʲ / j! at r = rate · |x − z| / ℓ, which is Markov in x."""
 
     variance: Any
-    rate: Any
+    length_scale: Any
+    rate: float
     coefficients: tuple[float, ...]
 
 

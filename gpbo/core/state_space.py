@@ -195,7 +195,8 @@ def _decaying(decay: Decay, times: Array, start: Array, end: Array) -> Links:
     """
     size, n = len(decay.coefficients), len(times)
     # A lag is negative only where nothing reads the result.
-    r = decay.rate * jnp.abs(jnp.vstack([times - start, end - times, end - start]))
+    lags = jnp.abs(jnp.vstack([times - start, end - times, end - start]))
+    r = decay.rate * lags / jnp.asarray(decay.length_scale)
     diagonals = jnp.exp(-r) * jnp.hstack([r**j / math.factorial(j) for j in range(size)])
     shifts = np.array([np.eye(size, k=j) for j in range(size)])
     since_start, until_end, across = jnp.split(diagonals, [n, 2 * n])
