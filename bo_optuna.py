@@ -7,28 +7,25 @@ import math
 import secrets
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler, TPESampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from bo_space import Choice, Integer, Parameter, Params, Real, Space
+from gpbo.tuning.conditions import MOST_VALUES, Declarations, Declared, Variant, variants
 from gpbo.tuning.console import ctrl_c
-from gpbo.tuning.proposer import Acquisition, MakeSuggester, gp_suggester
+from gpbo.tuning.goal import Goal
+from gpbo.tuning.proposer import Acquisition, MakeSuggester, gp_suggester, suggester_for
 
 Distributions = dict[str, BaseDistribution]
+_Key = tuple[int, datetime | None]
 
 # Optuna learns a trial's parameters one call at a time. The whole suggestion is kept under this
 # name, so that other threads and processes can stay away from it at once.
@@ -36,15 +33,16 @@ SUGGESTION_ATTRIBUTE = "gpbo:suggestion"
 
 
 class Sampler(BaseSampler):
-    """An Optuna sampler for one objective, in either direction.
+    """An Optuna sampler for one to four objectives, under any `trial.set_constraint`.
 
-    The GP chooses the parameters that every complete trial has, with the same distribution. It
-    learns to avoid failed trials, and takes a pruned one as no better than the median.
+    The GP chooses every parameter that an earlier trial has had, within its latest range, and
+    works out which of them depend on a choice. It learns to avoid failed trials, and takes a pruned
+    one as no better than the median.
 
     Args:
         seed: fixes the suggestions.
         acquisition, suggester: as for `bo_study.Study`.
-        independent_sampler: chooses the first trial, and conditional parameters. The default is
+        independent_sampler: chooses a parameter the first time that it comes up. The default is
             Optuna's TPE, one parameter at a time.
     """
 
@@ -60,38 +58,26 @@ class Sampler(BaseSampler):
         self._make_suggester = partial(suggester, seed=seed, acquisition=acquisition)
         self._independent = independent_sampler or TPESampler(seed=seed, multivariate=False)
         self._lock = threading.Lock()
-        self._history: _History | None = None
+        self._history = _History(self._make_suggester)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None, "_history": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.Lock())
+        self._history = _History(self._make_suggester)
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
-        if len(study.directions) > 1:
-            raise ValueError("bo_optuna.Sampler takes one objective. Try Optuna's NSGAIISampler.")
-        trials = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        # Until one completes, the trials that stopped early are all there is to go by.
-        trials = trials or study.get_trials(False, states=[TrialState.PRUNED, TrialState.FAIL])
-        if not trials:
-            return {}
-        return {
-            name: distribution
-            for name, distribution in sorted(trials[0].distributions.items())
-            if not distribution.single()
-            and all(other.distributions.get(name) == distribution for other in trials)
-        }
+        _goal(study, [])  # refuses too many objectives before the first trial
+        trials = study.get_trials(deepcopy=False)
+        return {name: d for other in trials for name, d in other.distributions.items()}
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: Distributions
     ) -> dict[str, Any]:
-        if not search_space:
-            return {}
         with self._lock, ctrl_c(hold=True):
-            if self._history is None or self._history.subject != (study.study_name, search_space):
-                self._history = _History(study.study_name, search_space, self._make_suggester)
-            point = self._history.suggest(study, trial.number)
+            point = self._history.suggest(study, trial)
+            point = {name: value for name, value in point.items() if name in search_space}
             # Optuna's own samplers store their notes this way; there is no public call for it.
             study._storage.set_trial_system_attr(trial._trial_id, SUGGESTION_ATTRIBUTE, point)
         return {name: search_space[name].to_external_repr(value) for name, value in point.items()}
@@ -122,65 +108,125 @@ class Sampler(BaseSampler):
 
 
 class _History:
-    """One study's trials as rows, and their suggester. Points are in Optuna's internal floats."""
+    """A study's trials as rows, and their suggester. Points are in Optuna's internal floats."""
 
-    def __init__(self, name: str, distributions: Distributions, make: MakeSuggester) -> None:
-        self.subject = (name, distributions)
-        self._distributions = distributions
-        self._space = Space({name: _parameter(d) for name, d in distributions.items()})
-        self._suggester = make(self._space)
-        self._finished_rows: dict[tuple[int, datetime | None], np.ndarray | None] = {}
+    def __init__(self, make_suggester: MakeSuggester) -> None:
+        self._make_suggester = make_suggester
+        self._subject: object = None
+        self._declarations: dict[_Key, Declarations] = {}
 
-    def suggest(self, study: optuna.Study, number: int) -> Params:
+    def suggest(self, study: optuna.Study, new: FrozenTrial) -> Params:
         """The next point; empty if a finite space is used up, since Optuna goes on regardless."""
-        finished, rows, pending = [], [], []
-        for trial in study.get_trials(deepcopy=False):
+        trials = [t for t in study.get_trials(deepcopy=False) if t.number != new.number]
+        finished = [trial for trial in trials if trial.state.is_finished()]
+        # A trial that stopped early may not have reached all its parameters.
+        complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
+        declared = [self._declared(trial) for trial in complete or finished]
+        if not any(declared):
+            return {}
+        constraints = sorted({name for trial in complete for name in _constraints(trial)})
+        self._follow(variants(declared, _few_values(declared)), _goal(study, constraints), finished)
+
+        finished, X = self._encode(finished)
+        pending = self._encode([trial for trial in trials if not trial.state.is_finished()])[1]
+        losses = _losses(finished, study.directions, constraints)
+        y = losses[:, 0] if losses.shape[1] == 1 else losses
+        if (row := self._suggester.suggest(X, y, pending, new.number)) is None:
+            return {}
+        return {self._variants[key].name: value for key, value in self._space.decode(row).items()}
+
+    def _declared(self, trial: FrozenTrial) -> Declarations:
+        if (key := _key(trial)) not in self._declarations:
+            definitions, values = trial.distributions, _internal(trial)
+            self._declarations[key] = {k: Declared(d, values[k]) for k, d in definitions.items()}
+        return self._declarations[key]
+
+    def _follow(self, found: list[Variant], goal: Goal, finished: list[FrozenTrial]) -> None:
+        """Start a new suggester if the space or the goal has changed."""
+        names = [variant.name for variant in found]
+        self._variants = {
+            v.name if names.count(v.name) == 1 else f"{v.name} {v.definition}": v for v in found
+        }
+        space = Space({key: _parameter(v.definition, v.when) for key, v in self._variants.items()})
+        fixed = {key for key, v in self._variants.items() if v.definition.single()}
+        points = [{k: v for k, v in _internal(t).items() if k in fixed} for t in finished if fixed]
+        space = space.covering(points)
+        if (subject := (found, space.free_names, goal)) != self._subject:
+            self._suggester = suggester_for(self._make_suggester, space, goal)
+            self._space, self._subject = space, subject
+            self._rows: dict[_Key, np.ndarray] = {}
+
+    def _encode(self, trials: list[FrozenTrial]) -> tuple[list[FrozenTrial], np.ndarray]:
+        """The trials that have a point, and their rows."""
+        kept, rows = [], []
+        for trial in trials:
+            if (row := self._rows.get(_key(trial))) is None:
+                point = trial.system_attrs.get(SUGGESTION_ATTRIBUTE, {}) | _internal(trial)
+                if not point:
+                    continue
+                # A parameter that the trial never reached is taken to lie in the middle.
+                middle = {key: p.decode(0.5) for key, p in self._space.items()}
+                given = {key: point[v.name] for key, v in self._variants.items() if v.name in point}
+                row = self._space.encode(middle | given)
             if trial.state.is_finished():
-                key = (trial.number, trial.datetime_start)  # a new study may reuse name and number
-                if key not in self._finished_rows:
-                    self._finished_rows[key] = self._row(trial)
-                if self._finished_rows[key] is not None:
-                    finished.append(trial)
-                    rows.append(self._finished_rows[key])
-            elif trial.number != number and (row := self._row(trial)) is not None:
-                pending.append(row)
-        shape = (-1, len(self._space.free_names))
-        X, X_pending = np.array(rows).reshape(shape), np.array(pending).reshape(shape)
-        row = self._suggester.suggest(X, _losses(finished, study.direction), X_pending, number)
-        return {} if row is None else self._space.decode(row)
-
-    def _row(self, trial: FrozenTrial) -> np.ndarray | None:
-        """None for a trial that lacks a parameter, or was enqueued outside the space."""
-        suggestion = trial.system_attrs.get(SUGGESTION_ATTRIBUTE, {})
-        with suppress(KeyError, TypeError, ValueError):
-            point = {
-                name: distribution.to_internal_repr(trial.params[name])
-                if name in trial.params
-                else suggestion[name]
-                for name, distribution in self._distributions.items()
-            }
-            return self._space.encode(point)
-        return None
+                self._rows[_key(trial)] = row
+            kept.append(trial)
+            rows.append(row)
+        return kept, np.array(rows).reshape(len(rows), self._space.width)
 
 
-def _parameter(distribution: BaseDistribution) -> Parameter:
-    if isinstance(distribution, CategoricalDistribution):
-        return Choice(range(len(distribution.choices)))  # indices, as Optuna allows any object
-    if isinstance(distribution, IntDistribution):
-        return Integer(distribution.low, distribution.high, distribution.log, distribution.step)
-    assert isinstance(distribution, FloatDistribution)
-    return Real(distribution.low, distribution.high, distribution.log, distribution.step)
+def _key(trial: FrozenTrial) -> _Key:
+    return trial.number, trial.datetime_start  # a new study may reuse a name and a number
 
 
-def _losses(finished: list[FrozenTrial], direction: StudyDirection) -> np.ndarray:
-    """The values to be minimized, with NaN where a trial has no finite one."""
-    values = np.array([math.nan if trial.value is None else trial.value for trial in finished])
-    losses = np.where(np.isfinite(values), values, math.nan)
-    if direction == StudyDirection.MAXIMIZE:
-        losses = -losses
+def _internal(trial: FrozenTrial) -> dict[str, float]:
+    return {name: d.to_internal_repr(trial.params[name]) for name, d in trial.distributions.items()}
+
+
+def _constraints(trial: FrozenTrial) -> dict[str, float]:
+    return getattr(trial, "constraints", {})  # Optuna 4 has none
+
+
+def _goal(study: optuna.Study, constraints: list[str]) -> Goal:
+    direction = {f"objective {k}": "minimize" for k in range(len(study.directions))}
+    return Goal(direction, {f"constraint {name}": (None, 0) for name in constraints})
+
+
+def _few_values(trials: list[Declarations]) -> dict[str, list[float]]:
+    """All values of each parameter on which others could depend."""
+    definitions: dict[str, set[Any]] = {}
+    for trial in trials:
+        for name, declared in trial.items():
+            definitions.setdefault(name, set()).add(declared.definition)
+    steady = {name: _parameter(each.pop()) for name, each in definitions.items() if len(each) == 1}
+    return {
+        name: p.decode_all(p.all_coordinates())
+        for name, p in steady.items()
+        if p.size <= MOST_VALUES
+    }
+
+
+def _parameter(d: Any, when: dict[str, list[float]] | None = None) -> Parameter:
+    if isinstance(d, CategoricalDistribution):
+        return Choice(range(len(d.choices)), when=when)  # indices, as Optuna allows any object
+    return (Integer if isinstance(d, IntDistribution) else Real)(
+        d.low, d.high, d.log, d.step, when=when
+    )
+
+
+def _losses(
+    finished: list[FrozenTrial], directions: list[StudyDirection], constraints: list[str]
+) -> np.ndarray:
+    """(trials, outcomes): the values to be minimized, then the constraints; NaN for a failure."""
+    signs = np.where([d == StudyDirection.MAXIMIZE for d in directions], -1, 1)
+    losses = np.full((len(finished), len(signs) + len(constraints)), math.nan)
+    for row, trial in zip(losses, finished, strict=True):
+        limited = [_constraints(trial).get(name, math.nan) for name in constraints]
+        if trial.values is not None and np.isfinite(trial.values).all() and math.inf not in limited:
+            row[:] = *(signs * trial.values), *limited
     # A pruned trial's value is from part of the way through, and may flatter it.
     pruned = np.array([trial.state == TrialState.PRUNED for trial in finished], bool)
-    complete = losses[~pruned & np.isfinite(losses)]
+    complete = losses[~pruned & np.isfinite(losses[:, 0]), 0]
     if complete.size:
-        losses[pruned] = np.maximum(losses[pruned], np.median(complete))
-    return losses
+        losses[pruned, 0] = np.maximum(losses[pruned, 0], np.median(complete))
+    return np.where(np.isfinite(losses), losses, math.nan)

@@ -1,181 +1,247 @@
-"""Plots of a study (convergence, importance, slices), and the textbook loop's animation."""
+"""Plots of a study (convergence, trade-offs, importance, slices), and the textbook's animation.
+
+Where a study has several outcomes, `outcome` names the one to show; the default is the objective.
+"""
+
+import itertools
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import qmc
 
-from bo_space import Choice, Integer, Parameter, Space
+from bo_space import Choice
 from bo_study import Study
 from gpbo.core.sensitivity import total_effects
 from gpbo.textbook.animation import animate_predictions as animate_predictions
-from gpbo.tuning.results import Findings, require_done
+from gpbo.tuning import results
+from gpbo.tuning.slices import OBSTACLES, Slice
 
 IMPORTANCE_SAMPLES = 1024
-LINE_POINTS = 200
-MAP_POINTS = 60
+
+_DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "color": "C0", "alpha": 0.5, "ms": 4}
+_EXCLUDED: dict[str, Any] = _DOT | {"color": "0.4", "markerfacecolor": "none", "label": "excluded"}
+_FAILED: dict[str, Any] = _DOT | {
+    "marker": "x",
+    "color": "C3",
+    "alpha": 1,
+    "ms": 6,
+    "label": "failed",
+}
+_OBSTACLE_COLOURS = ("0.92", "0.75", "mistyrose")
 
 
-def plot_convergence(study: Study, ax: Axes | None = None) -> Axes:
-    """Each trial's value and the best so far, with failed trials marked along the top."""
-    trials = study.trials
-    done = require_done(trials)
-    numbers = [trial.number for trial in done]
-    values = np.array([trial.value for trial in done])
-    best = (np.minimum if study.direction == "minimize" else np.maximum).accumulate(values)
-    last = max(trial.number for trial in trials if trial.is_finished)
+def plot_convergence(study: Study, ax: Axes | None = None, *, outcome: str | None = None) -> Axes:
+    """Each trial's value and the best so far, with failed trials marked along the top.
+
+    Trials that the limits, the rule or a narrowing exclude are hollow.
+    """
+    trials, goal = study.trials, study.goal
+    done, name = results.require_done(trials), goal.outcome(outcome, trials)
+    numbers, values = np.array([trial.number for trial in done]), goal.values(done, name)
+    counts = np.isin(numbers, [trial.number for trial in results.contenders(done, goal)])
 
     ax = _axes(ax)
-    ax.plot(numbers, values, "o", color="C0", alpha=0.5, markersize=4, label="trial")
-    ax.step([*numbers, last], [*best, best[-1]], where="post", color="C1", label="best so far")
+    ax.plot(numbers[counts], values[counts], label="trial", **_DOT)
+    if not counts.all():
+        ax.plot(numbers[~counts], values[~counts], **_EXCLUDED)
+    if counts.any() and name in goal.objectives:
+        best = goal.sign(name) * np.minimum.accumulate(goal.sign(name) * values[counts])
+        last = max(trial.number for trial in trials if trial.is_finished)
+        steps = [*numbers[counts], last], [*best, best[-1]]
+        ax.step(*steps, where="post", color="C1", label="best so far")
     if failed := [trial.number for trial in trials if trial.status == "failed"]:
-        top = ax.get_xaxis_transform()
-        ax.plot(failed, [0.98] * len(failed), "x", color="C3", transform=top, label="failed")
-    if values.min() > 0 and values.max() > 20 * values.min():
-        ax.set_yscale("log")
+        ax.plot(failed, [0.98] * len(failed), transform=ax.get_xaxis_transform(), **_FAILED)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="trial", ylabel="objective")
+    ax.set(xlabel="trial", yscale=_scale_of(values))
+    ax.set_ylabel(_label_of(name), parse_math=False)
     ax.legend()
     return ax
 
 
-def parameter_importance(study: Study) -> dict[str, float]:
-    """Each free parameter's share of the variation in the surrogate, largest first.
+def plot_pareto(
+    study: Study, x: str | None = None, y: str | None = None, ax: Axes | None = None
+) -> Axes | np.ndarray:
+    """Two outcomes of every done trial, with those of `study.pareto()` marked.
+
+    By default they are the two objectives, or the objective and a limited outcome. Three or four
+    objectives get a panel for each pair, and an array of axes is returned.
+    """
+    trials, goal = study.trials, study.goal
+    results.require_done(trials)
+    names = list(goal.objectives) if goal.has_several else goal.names[:2]
+    if x is None and y is None and len(names) > 2 and ax is None:
+        pairs = list(itertools.combinations(names, 2))
+        size = (11, 3.4 * len(pairs) / 3)
+        panels = plt.subplots(len(pairs) // 3, 3, figsize=size, layout="constrained")[1]
+        for pair, panel in zip(pairs, panels.flat, strict=True):
+            plot_pareto(study, *pair, panel)
+        return panels
+    rest = (name for name in names if name not in (x, y))
+    x, y = x or next(rest, None), y or next(rest, None)
+    if x is None or y is None:
+        raise ValueError("A trade-off needs two outcomes. Give the study more, or name x and y.")
+    x, y = goal.outcome(x, trials), goal.outcome(y, trials)
+
+    front, within = study.pareto(), results.contenders(trials, goal)
+    numbers = {trial.number for trial in within}
+    excluded = [t for t in trials if t.status == "done" and t.number not in numbers]
+    ax = _axes(ax)
+    unbeaten = _DOT | {"color": "C1", "alpha": 1, "ms": 6, "label": "unbeaten"}
+    for group, style in (
+        (excluded, _EXCLUDED),
+        (within, _DOT | {"label": "trial"}),
+        (front, unbeaten),
+    ):
+        if group:
+            ax.plot(goal.values(group, x), goal.values(group, y), **style)
+    for name, draw in (x, ax.axvline), (y, ax.axhline):
+        for limit in filter(lambda end: end is not None, goal.limits.get(name, ())):
+            draw(limit, color="C3", linestyle="--", linewidth=1)
+    ax.set(xscale=_scale_of(goal.values(trials, x)), yscale=_scale_of(goal.values(trials, y)))
+    ax.set_xlabel(_label_of(x), parse_math=False)
+    ax.set_ylabel(_label_of(y), parse_math=False)
+    ax.legend()
+    return ax
+
+
+def parameter_importance(study: Study, *, outcome: str | None = None) -> dict[str, float]:
+    """Each free parameter's share of the variation in the prediction, largest first.
 
     These are total Sobol indices, scaled to sum to 1: how much the prediction moves when that
-    parameter alone is drawn again. All are 0 if the surrogate is flat.
+    parameter alone is drawn again. All are 0 if noise alone could explain the results.
     """
-    space = study.space
-    d = len(space.free_names)
-    if d == 0:
-        raise ValueError("Every parameter of this study is fixed, so none has any importance.")
-    findings = Findings(study.trials, space, study.direction)
-    draws = qmc.Sobol(2 * d, rng=np.random.default_rng(0)).random(IMPORTANCE_SAMPLES)
-    rows, redrawn = space.from_unit(draws[:, :d]), space.from_unit(draws[:, d:])
-    shares = total_effects(lambda rows: findings.predict(rows)[0], rows, redrawn)
-    return {space.free_names[column]: float(shares[column]) for column in np.argsort(-shares)}
+    findings = study.adviser.findings()
+    space, name = findings.space, study.goal.outcome(outcome, findings.finished)
+    if findings.is_only_noise(name):
+        return dict.fromkeys(space.free_names, 0.0)
+    rng, count, d = np.random.default_rng(0), IMPORTANCE_SAMPLES, space.width
+    if (table := space.all_rows(limit=0)) is None:
+        units = np.vstack(np.hsplit(qmc.Sobol(2 * d, rng=rng).random(count), 2))
+        draws = np.empty_like(units)  # not snapped, so that every parameter has a value
+        for key, column in space.columns.items():
+            draws[:, column] = space[key].from_unit(units[:, column])
+    else:
+        draws = rng.choice(table, 2 * count)
+    # What is swapped is the draw that a parameter comes from, so a Mixture moves as one.
+    sizes = [np.size(np.r_[column]) for column in space.columns.values()]
+    sources = np.tile(np.arange(count)[:, None], len(sizes))
+
+    def predict(sources: np.ndarray) -> np.ndarray:
+        rows = draws[np.repeat(sources, sizes, axis=1), np.arange(d)]
+        return findings.mean(space.snap(rows), name)
+
+    shares = total_effects(predict, sources, sources + count)
+    return {space.free_names[k]: float(shares[k]) for k in np.argsort(-shares)}
 
 
-def plot_importance(study: Study, ax: Axes | None = None) -> Axes:
+def plot_importance(study: Study, ax: Axes | None = None, *, outcome: str | None = None) -> Axes:
     """A bar for each parameter's `parameter_importance`."""
-    shares = parameter_importance(study)
+    shares = parameter_importance(study, outcome=outcome)
     ax = _axes(ax)
     bars = ax.barh(range(len(shares)), list(shares.values()), color="C0")
-    ax.bar_label(bars, fmt="{:.0%}", padding=3)
+    if any(shares.values()):
+        ax.bar_label(bars, fmt="{:.0%}", padding=3)
+    else:
+        verdict = "Nothing is known to matter:\nnoise alone could explain these results."
+        ax.text(0.5, 0.5, verdict, ha="center", va="center", transform=ax.transAxes)
     ax.set_yticks(range(len(shares)), list(shares), parse_math=False)
     ax.set_ylim(len(shares) - 0.5, -0.5)
     ax.set(xlabel="share of the predicted variation", xlim=(0, 1.1))
     return ax
 
 
-def plot_slice(study: Study, x: str, y: str | None = None, ax: Axes | None = None) -> Axes:
-    """The surrogate along one parameter or two, the others held at the recommended point.
+def plot_slice(
+    study: Study,
+    x: str,
+    y: str | None = None,
+    ax: Axes | None = None,
+    *,
+    outcome: str | None = None,
+) -> Axes:
+    """The prediction along one parameter or two, the others held at the recommended point.
+
+    A share of a Mixture is named like "blend.a". Where a trial is not allowed, is likely to fail
+    or would break a limit, the plot says that instead.
 
     The trials are drawn too. They differ in the other parameters, so need not lie on the slice.
     """
-    space = study.space
-    for name in (x,) if y is None else (x, y):
-        if name not in space.free_names:
-            raise ValueError(f"Cannot slice along {name!r}: choose from {space.free_names}.")
     if x == y:
         raise ValueError(f"Both axes are {x!r}. Name two different parameters, or only one.")
-    findings = Findings(study.trials, space, study.direction)
+    cut = Slice(study.adviser, [x] if y is None else [x, y], outcome)
     ax = _axes(ax)
+    for setting, axis in zip(cut.settings, (ax.xaxis, ax.yaxis), strict=False):
+        setting.mark(axis)
     if y is None:
-        _draw_line(ax, findings, space, x)
+        _draw_line(ax, cut)
     else:
-        _draw_map(ax, findings, space, x, y)
+        _draw_map(ax, cut)
     return ax
 
 
-def _draw_line(ax: Axes, findings: Findings, space: Space, name: str) -> None:
-    parameter, column = space[name], space.free_names.index(name)
-    grid = _grid(parameter, LINE_POINTS)
-    rows = np.tile(findings.rows[findings.best_index()], (len(grid), 1))
-    rows[:, column] = grid
-    (mean, _), (low, high) = findings.predict(rows), findings.interval(rows, 0.95)
-
-    positions = _positions(parameter, grid)
-    if isinstance(parameter, Choice):  # no order, so no line from one option to the next
+def _draw_line(ax: Axes, cut: Slice) -> None:
+    (setting,), trials = cut.settings, cut.findings.finished
+    has_no_value = (cut.obstacles < OBSTACLES.index("beyond the limits")).filled(False)
+    mean, _, low, high = np.where(
+        has_no_value, np.nan, cut.findings.describe(cut.rows, cut.outcome)
+    )
+    positions, top = setting.positions(cut.grids[0]), ax.get_xaxis_transform()
+    if isinstance(setting.parameter, Choice):  # no line from one option to the next
         ax.vlines(positions, low, high, color="C1", alpha=0.3, linewidth=8, label="95% interval")
         ax.plot(positions, mean, "_", color="C1", markersize=20, label="prediction")
+        ax.set_xlim(-0.5, len(positions) - 0.5)
     else:
         ax.fill_between(positions, low, high, color="C1", alpha=0.2, label="95% interval")
         ax.plot(positions, mean, color="C1", label="prediction")
-    tried = _positions(parameter, findings.rows[:, column])
-    ax.plot(tried, findings.values, "o", color="C0", alpha=0.5, markersize=4, label="trial")
-    if isinstance(parameter, Choice):
-        ax.set_xlim(-0.5, parameter.size - 0.5)
-    elif parameter.log:
-        ax.set_xscale("log")
-    _label(ax.xaxis, name, parameter)
-    ax.set_ylabel("objective")
+    values = cut.findings.goal.values(trials, cut.outcome)
+    ax.plot(setting.places_of(trials), values, label="trial", **_DOT)
+    if failed := [trial for trial in trials if trial.status == "failed"]:
+        ax.plot(setting.places_of(failed), [0.98] * len(failed), transform=top, **_FAILED)
+    ax.set_ylim(ax.get_ylim())
+    _draw_obstacles(ax, cut, np.array([0, 1]), transform=top)
+    ax.set_ylabel(_label_of(cut.outcome), parse_math=False)
     ax.legend()
 
 
-def _draw_map(ax: Axes, findings: Findings, space: Space, x: str, y: str) -> None:
-    across, up = space[x], space[y]
-    columns = [space.free_names.index(x), space.free_names.index(y)]
-    x_grid, y_grid = _grid(across, MAP_POINTS), _grid(up, MAP_POINTS)
-    best = findings.best_index()
-    rows = np.tile(findings.rows[best], (len(x_grid) * len(y_grid), 1))
-    rows[:, columns] = np.stack(np.meshgrid(x_grid, y_grid), axis=-1).reshape(-1, 2)
-    mean = findings.predict(rows)[0].reshape(len(y_grid), len(x_grid))
-
-    colours = "viridis_r" if findings.sign == 1 else "viridis"  # better is always brighter
-    mesh = ax.pcolormesh(_cell_edges(across, x_grid), _cell_edges(up, y_grid), mean, cmap=colours)
-    ax.figure.colorbar(mesh, ax=ax, label="predicted objective")
-    xs, ys = (
-        _positions(across, findings.rows[:, columns[0]]),
-        _positions(up, findings.rows[:, columns[1]]),
+def _draw_map(ax: Axes, cut: Slice) -> None:
+    findings, (xs, ys) = cut.findings, cut.edges
+    mean = np.ma.array(
+        findings.mean(cut.rows, cut.outcome), mask=~np.ma.getmaskarray(cut.obstacles)
     )
-    ax.plot(xs, ys, "o", color="white", markeredgecolor="black", markersize=4, label="trial")
-    ax.plot(xs[best], ys[best], "*", color="C3", markersize=13, label="recommended")
-    if _is_log(across):
-        ax.set_xscale("log")
-    if _is_log(up):
-        ax.set_yscale("log")
-    _label(ax.xaxis, x, across)
-    _label(ax.yaxis, y, up)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    colours = "viridis_r" if findings.goal.sign(cut.outcome) == 1 else "viridis"  # bright is better
+    mesh = ax.pcolormesh(xs, ys, mean.reshape(len(ys) - 1, -1), cmap=colours)
+    label = f"predicted {_label_of(cut.outcome)}"
+    ax.figure.colorbar(mesh, ax=ax).set_label(label, parse_math=False)
+    places = np.array([setting.places_of(findings.finished) for setting in cut.settings])
+    is_done = np.array([trial.status == "done" for trial in findings.finished])
+    ax.plot(*places[:, is_done], "o", color="white", markeredgecolor="black", ms=4, label="trial")
+    if not is_done.all():
+        ax.plot(*places[:, ~is_done], **_FAILED)
+    ax.plot(*places[:, cut.centre], "*", color="C3", markersize=13, label="recommended")
+    _draw_obstacles(ax, cut, ys)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+
+
+def _draw_obstacles(ax: Axes, cut: Slice, ys: np.ndarray, **style: Any) -> None:
+    if not cut.obstacles.count():
+        return
+    cells, colours = cut.obstacles.reshape(len(ys) - 1, -1), ListedColormap(_OBSTACLE_COLOURS)
+    ax.pcolormesh(cut.edges[0], ys, cells, cmap=colours, vmin=0, vmax=2, zorder=0, **style)
+    for kind in np.unique(cut.obstacles.compressed()):
+        ax.fill([], [], color=_OBSTACLE_COLOURS[kind], label=OBSTACLES[kind])
 
 
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(figsize=(6, 4), layout="constrained")[1] if ax is None else ax
 
 
-def _is_log(parameter: Parameter) -> bool:
-    return not isinstance(parameter, Choice) and parameter.log
+def _label_of(outcome: str) -> str:
+    return "objective" if outcome == "value" else outcome
 
 
-def _grid(parameter: Parameter, points: int) -> np.ndarray:
-    """Coordinates that span a parameter: all of them, if they are few or are options."""
-    if isinstance(parameter, Choice) or parameter.size <= points:
-        return parameter.all_coordinates()
-    return np.unique(parameter.snap(np.linspace(0, 1, points)))
-
-
-def _positions(parameter: Parameter, coordinates: np.ndarray) -> np.ndarray:
-    """Where coordinates lie on an axis: at their values, or at an option's index."""
-    if isinstance(parameter, Choice):
-        return coordinates
-    return np.array([parameter.decode(coordinate) for coordinate in coordinates], float)
-
-
-def _cell_edges(parameter: Parameter, grid: np.ndarray) -> np.ndarray:
-    """The points halfway between grid positions, on the parameter's own scale."""
-    positions = _positions(parameter, grid)
-    centres = np.log(positions) if _is_log(parameter) else positions
-    extended = np.pad(centres, 1, mode="reflect", reflect_type="odd")
-    edges = (extended[:-1] + extended[1:]) / 2
-    return np.exp(edges) if _is_log(parameter) else edges
-
-
-def _label(axis: Axis, name: str, parameter: Parameter) -> None:
-    axis.set_label_text(name, parse_math=False)
-    if isinstance(parameter, Choice):
-        axis.set_ticks(range(parameter.size), [*map(str, parameter.options)], parse_math=False)
-    elif isinstance(parameter, Integer) and not parameter.log:
-        axis.set_major_locator(MaxNLocator("auto", integer=True))
+def _scale_of(values: np.ndarray) -> str:
+    values = values[np.isfinite(values)]
+    return "log" if len(values) and 0 < 20 * values.min() < values.max() else "linear"

@@ -1,17 +1,20 @@
-"""A search space: three kinds of parameter, and the rows of floats that stand for its points.
+"""What can be tried: a dict of Real, Integer, Choice and Mixture by name, or a table of Candidates.
 
-A Real or an Integer has a coordinate in [0, 1], on the log scale if `log`. If it has a step,
-each of its values owns a cell of that interval. The coordinate of a Choice is the option's index.
+space = {
+    "model": Choice(["svm", "tree"]),
+    "C": Real(1e-2, 1e3, log=True, when={"model": "svm"}),
+    "depth": Integer(1, 8, when={"model": "tree"}),
+}
 
-A row has one coordinate for each free parameter. A parameter with a single value is fixed: the
-objective still gets it, but the model never sees it.
+Any parameter takes `when`, and is absent from the points at which that does not hold.
 """
 
 import itertools
 import json
 import math
-import numbers
-from collections.abc import Iterable, Iterator, Mapping
+import reprlib
+import zlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -19,144 +22,18 @@ from typing import Any
 
 import numpy as np
 
+from gpbo.tuning.space.cells import read_cells, typed_column
+from gpbo.tuning.space.encoding import Params, Space
+from gpbo.tuning.space.parameter import Parameter, finite_number, is_number, plain_option
+from gpbo.tuning.space.ranges import Range
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+__all__ = ["Candidates", "Choice", "Integer", "Mixture", "Parameter", "Params", "Real", "Space"]
 
-
-@dataclass(frozen=True, repr=False)
-class _Range:
-    """What Real and Integer share: bounds, a scale and perhaps a step."""
-
-    low: float
-    high: float
-    log: bool = False
-    step: float | None = None
-    _tolerance = Fraction(1, 10**6)  # in steps, so that 0.1 + 0.2 is on a grid of 0.1
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.log, bool | np.bool_):
-            raise TypeError(f"log must be True or False, not {self.log!r}. Pass a step as step=.")
-        object.__setattr__(self, "log", bool(self.log))
-        for field in ("low", "high") if self.step is None else ("low", "high", "step"):
-            object.__setattr__(self, field, self._plain(getattr(self, field), f"{self}: {field}"))
-        if self.low > self.high:
-            raise ValueError(f"{self}: low is above high. Swap them.")
-        if not math.isfinite(self.high - self.low):
-            raise ValueError(f"{self}: the range is too wide for a float. Narrow it.")
-        if self.log and self.low <= 0:
-            raise ValueError(f"{self}: a log scale cannot reach zero. Use a positive low.")
-        if self.step is not None and self.step <= 0:
-            raise ValueError(f"{self}: step must be positive.")
-
-    def __repr__(self) -> str:
-        log = ", log=True" if self.log else ""
-        step = "" if self.step == type(self).step else f", step={self.step!r}"
-        return f"{type(self).__name__}({self.low!r}, {self.high!r}{log}{step})"
-
-    @staticmethod
-    def _plain(value: Any, what: str) -> float:
-        if not _is_number(value):
-            raise TypeError(f"{what} must be a number, not {value!r}.")
-        if not math.isfinite(value):
-            raise ValueError(f"{what} must be finite, not {value!r}.")
-        return float(value)
-
-    @cached_property
-    def size(self) -> float:
-        """The number of distinct values: an int, or math.inf."""
-        if self.step is None:
-            return 1 if self.low == self.high else math.inf
-        return math.floor(self._steps_to(self.high) + self._tolerance) + 1
-
-    def validate(self, value: Any, name: str) -> float:
-        """Return `value` as a plain Python number, or raise if it is not one of ours."""
-        value = self._plain(value, name)
-        if self.step is not None:
-            nearest = self._value_at(round(self._steps_to(value)))
-            if abs(value - nearest) <= self._tolerance * self.step:
-                return nearest
-        if not self.low <= value <= self.high:
-            raise ValueError(f"{name}={value!r} is outside {self}.")
-        if self.step is not None:
-            raise ValueError(f"{name}={value!r} lies between the steps of {self}.")
-        return value
-
-    def encode(self, value: float) -> float:
-        """The coordinate of a valid value."""
-        if self.step is not None:  # the very float that `snap` gives
-            value = self.low + float(round((value - self.low) / self.step)) * self.step
-        return float(self._to_coordinates(np.array([value]))[0])
-
-    def decode(self, coordinate: float) -> float:
-        """The value at a coordinate, exactly inside the bounds."""
-        if self.step is not None:
-            return self._value_at(int(self._step_indices(np.array([coordinate]))[0]))
-        if coordinate <= 0 or coordinate >= 1:  # exp(log(bound)) would miss the bound itself
-            return self.low if coordinate <= 0 else self.high
-        return min(max(float(self._to_values(np.array([coordinate]))[0]), self.low), self.high)
-
-    def snap(self, coordinates: np.ndarray) -> np.ndarray:
-        """The coordinates of the nearest valid values."""
-        if self.step is None:
-            return np.clip(coordinates, 0.0, 1.0)
-        return self._step_coordinates(self._step_indices(coordinates))
-
-    def neighbours(self, coordinate: float) -> np.ndarray:
-        """The coordinates 1, 2, 4, ... steps away on either side; none without a step."""
-        if self.step is None:
-            return np.empty(0)
-        here = self._step_indices(np.array([coordinate]))[0]
-        jumps = 2.0 ** np.arange(math.ceil(math.log2(self.size)))
-        indices = np.unique(np.clip([here - jumps, here + jumps], 0, float(self.size - 1)))
-        return self._step_coordinates(indices[indices != here])
-
-    def all_coordinates(self) -> np.ndarray:
-        """The coordinate of every value of a parameter with a step."""
-        return self._step_coordinates(np.arange(self.size, dtype=float))
-
-    # Exact arithmetic on the numbers as written makes three steps of 0.1 come to 0.3.
-    def _steps_to(self, value: float) -> Fraction:
-        return (Fraction(repr(value)) - Fraction(repr(self.low))) / Fraction(repr(self.step))
-
-    def _value_at(self, index: int) -> float:
-        assert self.step is not None
-        index = min(max(index, 0), int(self.size) - 1)
-        value = type(self.low)(Fraction(repr(self.low)) + index * Fraction(repr(self.step)))
-        return self.high if self.high - value <= self._tolerance * self.step else value
-
-    @cached_property
-    def _ends(self) -> tuple[float, float]:
-        """The values, or their logarithms, at coordinates 0 and 1."""
-        first, last = self.low, self.high
-        if self.step is not None:  # half a step more, so that the end values own whole cells
-            first = self.low - self.step / 2
-            last = self.low + (self.size - 0.5) * self.step
-        if self.log:
-            return math.log(max(first, self.low / 2)), math.log(last)
-        return first, last
-
-    def _to_coordinates(self, values: np.ndarray) -> np.ndarray:
-        first, last = self._ends
-        return np.clip(((np.log(values) if self.log else values) - first) / (last - first), 0, 1)
-
-    def _to_values(self, coordinates: np.ndarray) -> np.ndarray:
-        first, last = self._ends
-        scaled = first + np.clip(coordinates, 0.0, 1.0) * (last - first)
-        return np.exp(scaled) if self.log else scaled
-
-    def _step_indices(self, coordinates: np.ndarray) -> np.ndarray:
-        assert self.step is not None
-        steps = np.round((self._to_values(coordinates) - self.low) / self.step)
-        return np.clip(steps, 0, float(self.size - 1))
-
-    def _step_coordinates(self, indices: np.ndarray) -> np.ndarray:
-        assert self.step is not None
-        return self._to_coordinates(self.low + indices * self.step)
+MOST_CANDIDATES, MOST_CELLS = 1_000_000, 20_000_000
 
 
 @dataclass(frozen=True, repr=False)
-class Real(_Range):
+class Real(Range):
     """A float from `low` to `high`, both included.
 
     With `log`, equal ratios count as equal distances. With `step`, the values are `low`,
@@ -170,7 +47,7 @@ class Real(_Range):
 
 
 @dataclass(frozen=True, repr=False)
-class Integer(_Range):
+class Integer(Range):
     """An int from `low` to `high`, both included; `log` and `step` are as for Real."""
 
     step: int = 1
@@ -180,41 +57,34 @@ class Integer(_Range):
         if self.step is None:
             object.__setattr__(self, "step", 1)
         super().__post_init__()
+        if not all(isinstance(number, int) for number in (self.low, self.high, self.step)):
+            raise ValueError(f"{self}: each bound and the step must be a whole number.")
 
     @staticmethod
-    def _plain(value: Any, what: str) -> int:
-        if not _Range._plain(value, what).is_integer():
-            raise ValueError(f"{what} must be a whole number, not {value!r}.")
-        return int(value)
+    def _number(value: Any, what: str) -> float:
+        number = finite_number(value, what)
+        return int(value) if number.is_integer() else number
 
 
-def plain_option(option: Any) -> Any:
-    """An option as built-in Python values, with lists (as JSON gives them back) made tuples."""
-    if isinstance(option, np.generic):
-        option = option.item()
-    if isinstance(option, tuple | list):
-        return tuple(plain_option(item) for item in option)
-    if option is None or type(option) in (bool, int, float, str):
-        return option
-    raise TypeError(
-        f"{option!r} cannot be an option of a Choice: options are None, booleans, numbers, strings"
-        " and tuples of these. Use a name, and look the object up in the objective."
-    )
+@dataclass(frozen=True, eq=False, repr=False)
+class Choice(Parameter):
+    """One of some options: None, booleans, numbers, strings or tuples of these.
 
-
-@dataclass(frozen=True, init=False, eq=False, repr=False)
-class Choice:
-    """One of some options, in no order: None, booleans, numbers, strings or tuples of these.
-
-    True, 1 and 1.0 are three different options, and each keeps its type.
+    True, 1 and 1.0 are three different options, and each keeps its type. If they are `ordered`,
+    neighbours in the list are expected to give similar results.
     """
 
-    options: tuple[Any, ...]
+    options: Any
+    ordered: bool = False
 
-    def __init__(self, options: Iterable[Any]) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        options = self.options
         # A set of strings has another order in each process, and so would the seeded trials.
         if isinstance(options, str | bytes | set | frozenset) or not isinstance(options, Iterable):
             raise TypeError(f"Choice takes a list of options, not {options!r}.")
+        if not isinstance(self.ordered, bool):
+            raise TypeError(f"ordered must be True or False, not {self.ordered!r}.")
         given = tuple(options)
         if any(isinstance(option, list) for option in given):
             raise TypeError(f"Choice({list(given)!r}): write each list as a tuple.")
@@ -227,10 +97,17 @@ class Choice:
             raise ValueError(f"{self} repeats an option. List each once.")
 
     def __repr__(self) -> str:
-        return f"Choice({list(self.options)!r})"
+        shown = ", ".join([*map(repr, self.options[:30]), *["..."] * (self.size > 30)])
+        return self._written(f"[{shown}]", ordered=self.ordered)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Choice) and self._indices.keys() == other._indices.keys()
+        if not isinstance(other, Choice) or (self.ordered, self.when) != (
+            other.ordered,
+            other.when,
+        ):
+            return False
+        ours, theirs = self._indices, other._indices
+        return ours == theirs if self.ordered else ours.keys() == theirs.keys()
 
     def __hash__(self) -> int:
         return hash(frozenset(self._indices))
@@ -242,143 +119,269 @@ class Choice:
 
     @property
     def size(self) -> int:
-        """The number of options."""
         return len(self.options)
 
-    def validate(self, value: Any, name: str) -> Any:
-        """Return the option that `value` stands for, or raise if there is none."""
+    @property
+    def n_options(self) -> int:
+        return 0 if self.ordered else self.size
+
+    @property
+    def absent(self) -> float:
+        return 0.5 if self.ordered else -1.0
+
+    def plain(self, value: Any, name: str) -> Any:
         value = plain_option(value)
-        if json.dumps(value) in self._indices:
+        if not self.beyond(value):
             return value
         # A table read back from a file turns 32 into 32.0.
-        equal = [o for o in self.options if o == value and _is_number(o) == _is_number(value)]
-        if len(equal) != 1:
+        equal = [o for o in self.options if o == value and is_number(o) == is_number(value)]
+        return equal[0] if len(equal) == 1 else value
+
+    def beyond(self, value: Any) -> float:
+        return float(json.dumps(value) not in self._indices)
+
+    def validate(self, value: Any, name: str) -> Any:
+        if self.beyond(value := self.plain(value, name)):
             raise ValueError(f"{name}={value!r} is not an option of {self}.")
-        return equal[0]
+        return value
 
     def encode(self, value: Any) -> float:
-        """The index of a valid option."""
-        return float(self._indices[json.dumps(value)])
+        """The option's index or, in order, its cell of [0, 1]. A lost option has its own code."""
+        text = json.dumps(value)
+        if text in self._indices:
+            return float(self._to_coordinates(self._indices[text]))
+        return math.nan if self.ordered else -2.0 - zlib.crc32(text.encode())
 
     def decode(self, coordinate: float) -> Any:
-        """The option with the nearest index."""
-        return self.options[min(max(round(coordinate), 0), self.size - 1)]
+        return self.options[int(self.index_at(np.array(coordinate)))]
+
+    def index_at(self, coordinates: np.ndarray) -> np.ndarray:
+        """The index of the nearest option."""
+        places = coordinates * self.size - 0.5 if self.ordered else coordinates
+        return np.round(np.clip(places, 0, self.size - 1))
 
     def snap(self, coordinates: np.ndarray) -> np.ndarray:
-        """The nearest valid indices."""
-        return np.round(np.clip(coordinates, 0, self.size - 1))
-
-    def neighbours(self, coordinate: float) -> np.ndarray:
-        """The index of each other option."""
-        return np.delete(self.all_coordinates(), round(coordinate))
-
-    def all_coordinates(self) -> np.ndarray:
-        """The index of every option."""
-        return np.arange(self.size, dtype=float)
-
-
-Parameter = Real | Integer | Choice
-Params = dict[str, Any]
-
-
-class Space(Mapping[str, Parameter]):
-    """A read-only dict of parameters by name, which encodes and decodes points.
-
-    Attributes:
-        free_names: the parameters that have more than one value, in the order of a row.
-        n_options: (d,) the number of options of each free Choice; 0 for a Real or an Integer.
-        is_continuous: (d,) True for a Real with no step.
-        size: the number of distinct points, an int or math.inf.
-    """
-
-    def __init__(self, parameters: Mapping[str, Parameter]) -> None:
-        if not isinstance(parameters, Mapping):
-            raise TypeError(f"A space is a dict such as {{'x': Real(0, 1)}}, not {parameters!r}.")
-        if not parameters:
-            raise ValueError("The space is empty. Give it a parameter: {'x': Real(0, 1)}.")
-        for name, parameter in parameters.items():
-            if not isinstance(name, str):
-                raise TypeError(f"A parameter's name must be a string, not {name!r}.")
-            if not isinstance(parameter, Real | Integer | Choice):
-                raise TypeError(
-                    f"Parameter {name!r} is {parameter!r}. Use Real(low, high), Integer(low, high)"
-                    " or Choice([...]); a Choice with one option fixes a value."
-                )
-        self._parameters = dict(parameters)
-        self.free_names = [name for name, parameter in self.items() if parameter.size > 1]
-        self._free = [self[name] for name in self.free_names]
-        self.n_options = np.array([p.size if isinstance(p, Choice) else 0 for p in self._free], int)
-        self.is_continuous = np.array([p.size == math.inf for p in self._free], bool)
-        self.size = math.inf if self.is_continuous.any() else math.prod(p.size for p in self._free)
-
-    def __getitem__(self, name: str) -> Parameter:
-        return self._parameters[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._parameters)
-
-    def __len__(self) -> int:
-        return len(self._parameters)
-
-    def __repr__(self) -> str:
-        return repr(self._parameters)
-
-    def validate(self, params: Mapping[str, Any], defaults: Params | None = None) -> Params:
-        """Return a point as plain Python values, or raise an error that names what is wrong.
-
-        Fixed parameters may be left out, and so may those in `defaults`.
-        """
-        if not hasattr(params, "keys"):  # a row of a DataFrame is no Mapping, but will do
-            raise TypeError(f"A point is a dict of values by parameter name, not {params!r}.")
-        params = (defaults or {}) | dict(params)
-        if unknown := [name for name in params if name not in self]:
-            raise ValueError(f"Unknown parameters {unknown}: the space has {list(self)}.")
-        if missing := [name for name in self.free_names if name not in params]:
-            raise ValueError(f"The point has no value for {missing}.")
-        return {
-            name: parameter.validate(params[name], name) if name in params else parameter.decode(0)
-            for name, parameter in self.items()
-        }
-
-    def encode(self, params: Mapping[str, Any]) -> np.ndarray:
-        """The (d,) row of a point."""
-        params = self.validate(params)
-        return np.array([self[name].encode(params[name]) for name in self.free_names])
-
-    def decode(self, row: np.ndarray) -> Params:
-        """The point of a row, fixed parameters included, exactly inside the bounds."""
-        coordinates = dict(zip(self.free_names, np.asarray(row, float).tolist(), strict=True))
-        return {name: p.decode(coordinates.get(name, 0.0)) for name, p in self.items()}
-
-    def snap(self, rows: np.ndarray) -> np.ndarray:
-        """The valid rows nearest to `rows`, which has shape (..., d)."""
-        snapped = np.array(rows, float)
-        for column, parameter in enumerate(self._free):
-            snapped[..., column] = parameter.snap(snapped[..., column])
-        return snapped
+        return self._to_coordinates(self.index_at(coordinates))
 
     def from_unit(self, uniform: np.ndarray) -> np.ndarray:
-        """Valid rows from draws in [0, 1) of shape (..., d), with options equally likely."""
-        return self.snap(np.where(self.n_options, np.floor(uniform * self.n_options), uniform))
+        return self._to_coordinates(np.floor(uniform * self.size))
 
-    def neighbours(self, row: np.ndarray) -> np.ndarray:
-        """The (k, d) valid rows that differ from a valid row in one discrete parameter."""
-        blocks = [np.empty((0, len(row)))]
-        for column, parameter in enumerate(self._free):
-            coordinates = parameter.neighbours(float(row[column]))
-            block = np.tile(row, (len(coordinates), 1))
-            block[:, column] = coordinates
-            blocks.append(block)
-        return np.concatenate(blocks)
+    def neighbours(self, coordinate: float) -> np.ndarray:
+        return np.delete(self.all_coordinates(), int(self.index_at(np.array(coordinate))))
 
-    def all_rows(self) -> np.ndarray:
-        """Every point of a small finite space, as (size, d) rows."""
-        return np.array(list(itertools.product(*(p.all_coordinates() for p in self._free))))
+    def all_coordinates(self) -> np.ndarray:
+        return self._to_coordinates(np.arange(self.size, dtype=float))
 
-    def differences(self, other: "Space") -> list[str]:
-        """A phrase for each parameter that `other` defines differently."""
+    def _to_coordinates(self, indices: Any) -> Any:
+        return (indices + 0.5) / self.size if self.ordered else indices
+
+
+@dataclass(frozen=True, repr=False)
+class Mixture(Parameter):
+    """A dict of shares by component, none negative, that add up to `total`.
+
+    With `step`, each share is a multiple of it. The coordinates are the shares over the total.
+    """
+
+    components: Any
+    total: float = 1
+    step: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names = self.components
+        if isinstance(names, str | set | frozenset) or not isinstance(names, Iterable):
+            raise TypeError(f"Mixture takes a list of names, not {names!r}.")
+        object.__setattr__(self, "components", names := plain_option(tuple(names)))
+        if not all(isinstance(name, str) for name in names) or not 2 <= len({*names}) == len(names):
+            raise ValueError(f"A Mixture needs two or more different names, not {list(names)}.")
+        for field in ("total",) if self.step is None else ("total", "step"):
+            number = finite_number(getattr(self, field), f"A Mixture's {field}")
+            if number <= 0:
+                raise ValueError(f"{self}: {field} must be positive.")
+            object.__setattr__(self, field, number)
+        if self.step is not None and self._share.decode(1.0) != self.total:
+            raise ValueError(f"{self}: the total must be a multiple of the step.")
+
+    def __repr__(self) -> str:
+        return self._written(list(self.components), total=self.total, step=self.step)
+
+    @cached_property
+    def _share(self) -> Real:
+        return Real(0, self.total, step=self.step)
+
+    @property
+    def _n_steps(self) -> int:
+        return int(self._share.size) - 1
+
+    @property
+    def size(self) -> float:
+        bars = len(self.components) - 1
+        return math.inf if self.step is None else math.comb(self._n_steps + bars, bars)
+
+    @property
+    def absent(self) -> np.ndarray:
+        return np.full(len(self.components), 1 / len(self.components))
+
+    def plain(self, value: Any, name: str) -> dict[str, float]:
+        """A component that is left out has a share of 0."""
+        if not hasattr(value, "keys") or not set(value.keys()) <= set(self.components):
+            raise ValueError(f"{name} must be a dict of shares of {self}, not {value!r}.")
+        shares = {k: self._share.plain(value.get(k, 0), f"{name}.{k}") for k in self.components}
+        if min(shares.values()) < 0:
+            raise ValueError(f"{name}={shares} has a negative share.")
+        return shares
+
+    def beyond(self, value: dict[str, float]) -> float:
+        excess = abs(sum(value.values()) / self.total - 1)
+        return excess if excess > 1e-9 else 0.0
+
+    def validate(self, value: Any, name: str) -> dict[str, float]:
+        if self.beyond(shares := self.plain(value, name)) > 0.5:
+            raise ValueError(f"{name}={shares} adds up to {sum(shares.values()):g} in {self}.")
+        return shares
+
+    def encode(self, value: dict[str, float]) -> np.ndarray:
+        row = np.array(list(value.values())) / self.total
+        snapped = self.snap(row)
+        return snapped if np.abs(snapped - row).max() < 1e-9 else row
+
+    def decode(self, coordinate: np.ndarray) -> dict[str, float]:
+        return self.decode_all(coordinate[None])[0]
+
+    def decode_all(self, coordinates: np.ndarray) -> list[dict[str, float]]:
+        # A share's cell of [0, 1] holds that share over the total.
+        shares = map(self._share.decode_all, self.snap(coordinates).T)
+        return [dict(zip(self.components, row, strict=True)) for row in zip(*shares, strict=True)]
+
+    def snap(self, coordinates: np.ndarray) -> np.ndarray:
+        shares = np.maximum(coordinates, 0.0)
+        shares = shares + (shares.sum(axis=-1, keepdims=True) == 0)
+        shares = shares / shares.sum(axis=-1, keepdims=True)
+        if self.step is None:
+            return shares
+        # Round down, and give the steps that are left to the largest remainders.
+        steps, remainders = np.divmod(shares * self._n_steps, 1)
+        left = self._n_steps - steps.sum(axis=-1, keepdims=True)
+        return (steps + (np.argsort(np.argsort(-remainders)) < left)) / self._n_steps
+
+    def from_unit(self, uniform: np.ndarray) -> np.ndarray:
+        return -np.log1p(-uniform)  # exponential draws over their sum are uniform on the simplex
+
+    def neighbours(self, coordinate: np.ndarray) -> np.ndarray:
+        """One step taken from a component and given to another; none without a step."""
+        each = np.eye(len(self.components))
+        if self.step is None:
+            return each[:0]
+        moves = [to - each[k] for k in np.flatnonzero(coordinate) for to in np.delete(each, k, 0)]
+        return coordinate + np.array(moves) / self._n_steps
+
+    def all_coordinates(self) -> np.ndarray:
+        bars = len(self.components) - 1
+        cuts = list(itertools.combinations_with_replacement(range(self._n_steps + 1), bars))
+        return np.diff(cuts, prepend=0, append=self._n_steps) / self._n_steps
+
+
+class Candidates(Space):
+    """A whole space: the rows of a DataFrame are the only points, and `params` holds a row.
+
+    The model reads a column of numbers as a range, on the log scale if that spreads them more
+    evenly, and any other column as a Choice. It passes over a column that only names the rows.
+
+    Attributes:
+        table: the values of each column, without empty and repeated rows.
+    """
+
+    def __init__(self, frame: Any) -> None:
+        n_rows, n_columns = getattr(frame, "shape", (0, 0))[0], len(getattr(frame, "columns", ()))
+        if n_rows > MOST_CANDIDATES or n_rows * n_columns > MOST_CELLS:
+            raise ValueError(
+                f"Candidates take up to {MOST_CANDIDATES:,} rows and {MOST_CELLS:,} cells, not "
+                f"{n_rows:,} rows of {n_columns}. Pass frame.sample(n), or fewer columns."
+            )
+        index, columns = read_cells(frame)
+        if not len(index):
+            raise ValueError("The table of candidates is empty.")
+        filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
+        self._hold({name: typed_column(name, cells, index) for name, cells in filled.items()})
+
+    @classmethod
+    def of_table(cls, table: Mapping[str, list[Any]]) -> "Candidates":
+        """The candidates that have this `table`."""
+        candidates = cls.__new__(cls)
+        candidates._hold(table)
+        return candidates
+
+    def __repr__(self) -> str:
+        return f"Candidates({self.size:,} rows of {reprlib.repr(list(self))})"
+
+    def __eq__(self, other: object) -> bool:
+        if self is other or not isinstance(other, Candidates):
+            return self is other
+        return list(self) == list(other) and self._places.keys() == other._places.keys()
+
+    @property
+    def is_table(self) -> bool:
+        return True
+
+    def beyond(self, point: Params) -> dict[str, float]:
+        is_listed = tuple(point.values()) in self._places
+        return {} if is_listed else super().beyond(point) | {"": 1.0}
+
+    def encode(self, params: Mapping[str, Any]) -> np.ndarray:
+        place = self._places.get(tuple(params.get(name) for name in self))
+        return super().encode(params) if place is None else self._rows[place].copy()
+
+    def all_rows(self, limit: float = math.inf) -> np.ndarray:
+        return self._rows
+
+    def decode_all(self, rows: np.ndarray) -> list[Params]:
+        """A listed row gives the very numbers of the table, which its coordinates round."""
+        names, places = list(self), [self._row_places.get(row.tobytes()) for row in rows]
+        others = iter(super().decode_all(rows[[place is None for place in places]]))
         return [
-            f"{name!r} was {self.get(name, 'absent')} and is now {other.get(name, 'absent')}"
-            for name in {**self, **other}
-            if self.get(name) != other.get(name)
+            next(others) if place is None else {name: self.table[name][place] for name in names}
+            for place in places
         ]
+
+    def _hold(self, table: Mapping[str, list[Any]]) -> None:
+        typed = {name: _typed(name, values) for name, values in table.items()}
+        points = dict.fromkeys(zip(*typed.values(), strict=True))
+        self._places = {point: place for place, point in enumerate(points)}
+        self.table = dict(zip(typed, map(list, zip(*points, strict=True)), strict=True))
+        super().__init__({name: _parameter_of(values) for name, values in self.table.items()})
+        self.size = len(points)
+
+    def _lay_out(self, names: Iterable[str]) -> None:
+        super()._lay_out(names)
+        n_rows = len(self._places)
+        self.is_continuous[:] = False
+        is_label = self.n_options == n_rows
+        self.is_label = is_label & ~is_label.all()
+        self._rows = np.empty((n_rows, self.width))
+        for name, column in self.columns.items():
+            self._rows[:, column] = self[name].encode_all(self.table[name])
+        self._row_places = {row.tobytes(): place for place, row in enumerate(self._rows)}
+
+
+def _typed(name: str, values: list[Any]) -> list[Any]:
+    """A column as all ints, all floats, or options."""
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        return values
+    if not kinds <= {int, float}:
+        try:
+            return [plain_option(value) for value in values]
+        except TypeError as error:
+            raise TypeError(f"Column {name!r} holds neither numbers nor text. {error}") from None
+    if not np.isfinite(values).all():
+        raise ValueError(f"Column {name!r} holds infinity. Drop those rows or the column.")
+    return [float(value) for value in values]
+
+
+def _parameter_of(values: list[Any]) -> Parameter:
+    if not set(map(type, values)) <= {int, float}:
+        return Choice(dict.fromkeys(values))
+    low, high, median = min(values), max(values), np.median(np.unique(values))
+    log = 0 < 20 * low < high and bool(median < (math.sqrt(low * high) + (low + high) / 2) / 2)
+    return (Integer if isinstance(low, int) else Real)(low, high, log)

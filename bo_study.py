@@ -12,9 +12,8 @@ import copy
 import math
 import numbers
 import os
-import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
@@ -22,14 +21,19 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from bo_space import Parameter, Params, Space
-from bo_trial import Trial, as_info, as_value, unwrapped
-from gpbo.tuning import results
-from gpbo.tuning.console import ctrl_c, notify
+from bo_trial import Trial, as_info, as_result, unwrapped
+from gpbo.tuning import frames, results
+from gpbo.tuning.advice import Adviser
+from gpbo.tuning.console import notify
+from gpbo.tuning.goal import Direction, Goal, Limits, NoiseStd
+from gpbo.tuning.opening import open_study
 from gpbo.tuning.proposer import Acquisition, MakeSuggester, Proposer, gp_suggester
+from gpbo.tuning.records import Entry, Records, as_key, as_points
 from gpbo.tuning.results import Recommendation
 from gpbo.tuning.running.evaluation import Objective
 from gpbo.tuning.running.run import Run, progress_report
 from gpbo.tuning.running.workers import choose_workers
+from gpbo.tuning.space.domain import Rule
 from gpbo.tuning.storage.database import Storage, StudyFileError
 
 if TYPE_CHECKING:
@@ -39,6 +43,7 @@ __all__ = ["Recommendation", "SpaceExhausted", "Study", "StudyFileError", "Trial
 
 FilePath = str | os.PathLike[str]
 Callback = Callable[["Study", Trial], object]
+Measured = float | Mapping[str, float]
 
 
 class SpaceExhausted(RuntimeError):
@@ -46,16 +51,21 @@ class SpaceExhausted(RuntimeError):
 
 
 class Study:
-    """The trials of one objective over one space, and the suggestions that follow from them.
+    """The trials of an objective over a space, and the suggestions that follow from them.
 
     A call that changes the study is durable when it returns, and changes nothing if it raises.
     If the file fails, a StudyFileError carries every result as `.study`, ready for `save`.
+    With a file, `seed`, `limits` and `noise_std` take their stored values if they are left out.
 
     Args:
-        space: a dict of Real, Integer and Choice by name.
-        seed: fixes the suggestions. None draws one, or takes the stored study's.
+        space: a dict of Real, Integer, Choice and Mixture by name, or Candidates.
+        seed: fixes the suggestions. None draws one.
         path: a SQLite file, created or resumed. None keeps the study in memory.
-        direction: "minimize" or "maximize".
+        direction: "minimize" or "maximize"; or a dict of these by outcome, for up to four.
+        allowed: a rule known in advance, which takes a point and says whether it can be tried.
+        limits: the (low, high) that measured outcomes must lie within, by name; None is no limit.
+        noise_std: the known scatter of one measurement, or a dict of them by outcome.
+        start: points to try first, unless the study has had them.
         acquisition: a JAX function of (Ybest, mean, stdev) to be minimized, like those in
             `bayesopt`. None is log expected improvement.
         suggester: replaces the GP. `suggester(space, seed=, acquisition=)` returns an object whose
@@ -64,6 +74,7 @@ class Study:
     Attributes:
         stop_reason: why the last `optimize` ended: "n_trials", "exhausted", "timeout",
             "callback" or "interrupted".
+        adviser: holds the models behind `recommend`, `predict` and the plots.
     """
 
     def __init__(
@@ -71,49 +82,37 @@ class Study:
         space: Mapping[str, Parameter],
         seed: int | None = None,
         path: FilePath | None = None,
-        direction: str = "minimize",
+        direction: Direction = "minimize",
         *,
+        allowed: Rule | None = None,
+        limits: Limits | None = None,
+        noise_std: NoiseStd | None = None,
+        start: Iterable[Params] = (),
         acquisition: Acquisition | None = None,
         suggester: MakeSuggester = gp_suggester,
     ) -> None:
-        space = Space(space)
-        if direction not in ("minimize", "maximize"):
-            raise ValueError(f"direction must be 'minimize' or 'maximize', not {direction!r}.")
-        if acquisition is not None and not callable(acquisition):
-            raise TypeError(
-                f"acquisition must be a function of (Ybest, mean, stdev), not {acquisition!r}."
-            )
+        space, start = Space.of(space), as_points(start)
+        Goal(direction).check_acquisition(acquisition)
         seed = _whole_number("seed", seed, least=0)
-        storage = Storage(path)
-        storage.create(direction, secrets.randbits(31) if seed is None else seed, [space])
-        if direction != storage.direction:
-            raise ValueError(
-                f"{storage.name} has direction={storage.direction!r}, not {direction!r}. Pass the "
-                "stored direction, or use another path."
-            )
-        if space not in storage.spaces:
-            changes = storage.space.differences(space)
-            raise ValueError(
-                f"{storage.name} has another space: {'; '.join(changes)}. To change it, call "
-                "Study.load(path).update_space(space); to start afresh, use another path."
-            )
+        storage = open_study(path, space, direction, seed, allowed, limits, noise_std, start)
         if changes := space.differences(storage.space):
             notify(f"{storage.name} keeps its updated space: {'; '.join(changes)}.")
         # Our place among the stored spaces, from where a notebook can replay its updates.
         self._place = storage.spaces.index(space) if changes else len(storage.spaces) - 1
-        self.direction = direction
-        self.seed = storage.seed if seed is None else seed
+        self.direction = copy.copy(storage.goal.direction)
+        self.seed = storage.settings.seed if seed is None else seed
         self.stop_reason: str | None = None
-        self._use(storage, partial(suggester, seed=self.seed, acquisition=acquisition))
+        self._use(storage, partial(suggester, seed=self.seed, acquisition=acquisition), allowed)
+        self._start_with(start)
 
     @classmethod
-    def load(cls, path: FilePath, *, acquisition: Acquisition | None = None) -> "Study":
-        """Open a stored study, with its own space, direction and seed."""
+    def load(cls, path: FilePath, **options: Any) -> "Study":
+        """Open a stored study, with its own space and direction. `options` are those of Study."""
         stored = Storage(path)
         if stored.path is None:
             raise ValueError("A study in memory cannot be loaded. Pass the path of a file.")
         stored.refresh()
-        return cls(stored.space, path=path, direction=stored.direction, acquisition=acquisition)
+        return cls(stored.space, path=path, **{"direction": stored.goal.direction} | options)
 
     def save(self, path: FilePath) -> "Study":
         """Write every result to a new file, and return the study that goes on there."""
@@ -123,7 +122,9 @@ class Study:
 
     def __repr__(self) -> str:
         trials = self._storage.refresh()
-        return f"<Study to {self.direction}: {results.summary(trials, self.direction)}>"
+        objectives = self._storage.goal.objectives.items()
+        aim = " and ".join(f"{verb} {name}".removesuffix(" value") for name, verb in objectives)
+        return f"<Study to {aim}: {results.summary(trials, self._storage.goal)}>"
 
     def optimize(
         self,
@@ -133,6 +134,8 @@ class Study:
         n_parallel: int | None = None,
         executor: Executor | None = None,
         timeout: float | None = None,
+        trial_timeout: float | None = None,
+        start: Iterable[Params] = (),
         callback: Callback | None = None,
         progress: bool = True,
     ) -> "Study":
@@ -143,16 +146,19 @@ class Study:
         An exception that ends the run carries the study as `.study`, so no result is lost with it.
 
         Args:
-            objective: takes a dict of parameters, and returns a number.
+            objective: takes a dict of parameters, and returns a number or a dict of outcomes.
             n_trials: may be left out if there is a timeout or a callback.
             n_parallel: the number of trials to keep in flight, by default in local processes.
             executor: runs the trials instead, for example Dask's `client.get_executor()`.
             timeout: seconds after which no trial is started. Running ones are waited for.
+            trial_timeout: seconds after which a trial is ended, and fails. It needs local workers.
+            start: points to try first, unless the study has had them.
             callback: called as `callback(study, trial)` after each trial; returns True to stop.
             progress: whether to show a progress bar.
         """
-        _check_run(objective, n_trials, n_parallel, timeout, callback)
-        workers = choose_workers(n_parallel, executor)
+        _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
+        workers = choose_workers(n_parallel, executor, trial_timeout)
+        self._start_with(as_points(start))
         self.stop_reason = None
         budget = math.inf if n_trials is None else n_trials
         seconds = math.inf if timeout is None else timeout
@@ -174,80 +180,104 @@ class Study:
         return self
 
     def ask(self) -> Trial:
-        """Suggest a point to run by hand. It stays pending until it is told or cancelled."""
+        """The first queued point, or else a suggestion. It is pending until told or cancelled."""
+        while any(trial.queued for trial in self._storage.refresh()):
+            with self._storage.writing():
+                if queued := next((t for t in self._storage.trials if t.queued), None):
+                    return self._storage.save(queued.handed_out())
         while (draft := self._proposer.draft()) is not None:
             with self._storage.writing():
                 if draft.is_current(self._storage):
                     return self._storage.save(draft.trial)
         raise SpaceExhausted(
             "Every point of the space has been tried or is pending. Widen it with update_space, "
-            "or record a repeat with add."
+            "repeat a point with enqueue, or give the study noise_std to let it choose repeats."
         )
 
+    def ask_batch(self, size: int) -> list[Trial]:
+        """Trials to run together, each chosen knowing the others; fewer if the space runs out."""
+        _whole_number("size", size, least=1)
+        batch = [self.ask()]
+        with suppress(SpaceExhausted):
+            while len(batch) < size:
+                batch.append(self.ask())
+        return batch
+
+    def enqueue(self, params: Params) -> Trial:
+        """Have `ask` or `optimize` take this point before any suggestion, even as a repeat."""
+        with self._storage.writing():
+            return self._records.enqueue([params], once=False)[0]
+
     def tell(
-        self, trial: Trial | int, value: float, *, params: Params | None = None, info: Any = None
+        self, trial: Trial | int, value: Measured, *, params: Params | None = None, info: Any = None
     ) -> Trial:
-        """Record the result of a pending trial; NaN or infinity marks it as failed.
+        """Record a pending trial's number or dict of outcomes; NaN or infinity marks it as failed.
 
         `params` holds the settings that differed from those asked for, and `info` is any JSON.
         """
-        value, info = as_value(value), as_info(info)
+        result, info = as_result(value), as_info(info)
         with self._storage.writing():
-            told = self._find(trial)
+            told = self._records.find(trial)
             if told.status != "pending":
-                state = f"told {told.value}" if told.status == "done" else told.status
+                state = (
+                    f"told {told.outcomes or told.value}" if told.status == "done" else told.status
+                )
                 raise ValueError(
                     f"Trial {told.number} is already {state}. To change its result, call "
                     f"correct({told.number}, value=...)."
                 )
+            self._storage.goal.require(result)
             if params is not None:
-                told = replace(told.remembered(), params=self._valid(params, told.params))
+                told = self._records.moved(told.remembered(), params)
             told = replace(told, info=info, seconds=time.time() - told.started)
-            return self._storage.save(told.with_result(value))
+            return self._storage.save(self._storage.goal.ended(told, result))
 
     def add(
-        self, params: Params, value: float, *, key: str | int | None = None, info: Any = None
+        self, params: Params, value: Measured, *, key: str | int | None = None, info: Any = None
     ) -> Trial:
         """Record a result from elsewhere. A known `key` adds nothing, and returns its trial."""
-        value, info = as_value(value), as_info(info)
-        if not isinstance(key, str | numbers.Integral | None):
-            raise TypeError(f"key must be a string or an integer, not {key!r}.")
-        key = None if key is None else str(key)
+        entry = Entry(params, as_result(value), as_key(key), as_info(info))
         with self._storage.writing():
-            known = next((t for t in self._storage.trials if t.key == key), None)
-            if key is not None and known is not None:
-                recorded = [known.value, *(version["value"] for version in known.history)]
-                if (value if math.isfinite(value) else None) not in recorded:
-                    notify(f"Key {key!r} is trial {known.number}; correct() changes its value.")
-                return known.detached()
-            added = Trial(self._storage.next_number, self._valid(params, {}), key=key, info=info)
-            return self._storage.save(added.with_result(value))
+            return self._records.add([entry])[0]
+
+    def add_frame(
+        self,
+        frame: "pd.DataFrame",
+        value: str | Mapping[str, str] | None = None,
+        *,
+        key: str | None = None,
+    ) -> list[Trial]:
+        """`add` each row of a table: all of them, or none if one is wrong.
+
+        Parameters and outcomes are read from the columns of their names. `value` names the
+        objective's column, or is a dict of columns by outcome. `key` names a column of keys.
+        """
+        entries = frames.Sheet(frame).entries(self.space, self._storage.goal, value, key)
+        with self._storage.writing():
+            return self._records.add(entries)
 
     def correct(
         self,
         trial: Trial | int,
-        value: float | None = None,
+        value: Measured | None = None,
         *,
         params: Params | None = None,
         info: Any = None,
     ) -> Trial:
         """Change what was recorded, keeping the old version in the trial's `history`.
 
-        A value also brings back a cancelled trial.
+        A dict need hold only the outcomes that change. A value also brings back a cancelled trial.
         """
         if value is None and params is None and info is None:
             raise TypeError("Nothing to correct. Pass value=, params= or info=.")
         with self._storage.writing():
-            old = self._find(trial)
+            old = self._records.find(trial)
             if old.status == "pending":
                 raise ValueError(f"Trial {old.number} is pending. Give its result with tell.")
-            new = replace(
-                old,
-                params=self._valid({} if params is None else params, old.params),
-                info=old.info if info is None else as_info(info),
-            )
+            new = self._records.moved(old, {} if params is None else params)
+            new = replace(new, info=old.info if info is None else as_info(info))
             if value is not None:
-                new = new.with_result(as_value(value))
+                new = self._storage.goal.amended(new, as_result(value))
             if repr(vars(new)) != repr(vars(old)):  # by repr, as True == 1 and NaN != NaN
                 new = self._storage.save(replace(new, history=old.remembered().history))
             return new.detached()
@@ -255,14 +285,14 @@ class Study:
     def cancel(self, trial: Trial | int) -> Trial:
         """Set a trial aside through no fault of its point. Any result stays in its `history`."""
         with self._storage.writing():
-            return self._storage.save(self._find(trial).cancelled())
+            return self._storage.save(self._records.find(trial).cancelled())
 
     def update_space(self, space: Mapping[str, Parameter], *, fill: Params | None = None) -> None:
-        """Change the space, which must still hold every trial that is not cancelled.
+        """Change the space. A result that it is narrowed past is kept, but cannot be the best.
 
         `fill` gives the value that each new parameter had in the trials so far.
         """
-        space, fill = Space(space), fill or {}
+        space, fill = Space.of(space), fill or {}
         with self._storage.writing():
             spaces = self._storage.spaces
             if space in spaces[self._place + 1 :]:  # a replay of a stored update
@@ -270,10 +300,7 @@ class Study:
                 return
             if space == self._storage.space:
                 return
-            if unknown := [name for name in fill if name not in space]:
-                raise ValueError(f"fill names {unknown}, which the new space does not have.")
-            for trial in self._storage.trials:
-                self._carry_over(trial, space, fill)
+            self._records.carry_over(space, fill)
             self._storage.save_space(space)
         self._place = len(spaces)
 
@@ -282,6 +309,12 @@ class Study:
         """The space in force, as a read-only dict."""
         with self._storage.reading():
             return self._storage.space
+
+    @property
+    def goal(self) -> Goal:
+        """The `direction`, `limits` and `noise_std` in force."""
+        with self._storage.reading():
+            return replace(self._storage.goal)
 
     @property
     def trials(self) -> list[Trial]:
@@ -295,9 +328,8 @@ class Study:
 
     @property
     def best_trial(self) -> Trial:
-        """The done trial with the best value. For a noisy objective, see `recommend`."""
-        done = results.require_done(self._storage.refresh())
-        return results.best(done, self.direction).detached()
+        """The best result within the limits and the rule. With noise, see `recommend`."""
+        return results.best(self._storage.refresh(), self._storage.goal).detached()
 
     @property
     def best_value(self) -> float:
@@ -314,63 +346,47 @@ class Study:
         """The share of the trials' time that went into choosing points, from 0 to 1."""
         return results.tuner_share(self._storage.refresh())
 
+    def pareto(self) -> list[Trial]:
+        """The trials within the limits that no other beats, best in the first objective first."""
+        return [t.detached() for t in results.pareto(self._storage.refresh(), self._storage.goal)]
+
     def recommend(self, level: float = 0.95) -> Recommendation:
-        """The tried point with the best posterior mean, and an interval for its true value."""
-        trials, space = self.trials, self.space
-        with ctrl_c(hold=True):
-            return results.recommend(trials, space, self.direction, level)
+        """The tried point with the best posterior mean, and an interval for its true value.
+
+        It is chosen among those within the limits with probability `level`, if there are any.
+        """
+        return self.adviser.recommend(level)
+
+    def predict(
+        self, points: Any, *, outcome: str | None = None, level: float = 0.95
+    ) -> "pd.DataFrame":
+        """The noise-free `mean`, `std`, `low` and `high` at a point, a list of them, or a table."""
+        return self.adviser.predict(points, outcome, level)
+
+    def expected_gain(self) -> float:
+        """What one more trial is expected to add to `recommend`, in the objective's units."""
+        return self.adviser.expected_gain()
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a row for each trial: its result, its parameters and its timings."""
-        return results.to_frame(self.trials, self.space)
+        trials, (goal, _, has_rule) = self.trials, self._storage.settings
+        return frames.to_frame(trials, self._storage.space, goal, has_rule)
 
-    def _use(self, storage: Storage, make_suggester: Callable[[Space], Any]) -> None:
-        self._storage, self._proposer = storage, Proposer(storage, make_suggester)
+    def _use(self, storage: Storage, make_suggester: MakeSuggester, rule: Rule | None) -> None:
+        self._storage, self._records = storage, Records(storage, rule)
+        self._proposer = Proposer(storage, make_suggester, rule)
+        self.adviser = Adviser(storage, self._proposer)
         storage.rescue = self._copy
 
     def _copy(self, path: FilePath | None = None) -> "Study":
         twin = copy.copy(self)
-        twin._use(self._storage.copy(path), self._proposer.make_suggester)
+        twin._use(self._storage.copy(path), self._proposer.make_suggester, self._proposer.rule)
         return twin
 
-    def _carry_over(self, trial: Trial, space: Space, fill: Params) -> None:
-        try:
-            params = space.validate(trial.params, defaults=fill)
-        except (TypeError, ValueError) as error:
-            if trial.status == "cancelled":
-                return
-            raise ValueError(
-                f"Trial {trial.number} does not fit the new space: {error} Keep its point inside "
-                "or cancel it. For a new parameter, give its value so far: fill={name: value}."
-            ) from None
-        if repr(params) != repr(trial.params):  # by repr, as 1 == 1.0
-            self._storage.save(replace(trial, params=params))
-
-    def _find(self, trial: Trial | int) -> Trial:
-        number = trial.number if isinstance(trial, Trial) else trial
-        if isinstance(number, bool) or not isinstance(number, numbers.Integral):
-            raise TypeError(f"Pass a trial or its number, not {trial!r}. For a new point, use add.")
-        trials = self._storage.numbered
-        if number not in trials:
-            raise ValueError(
-                f"Trial {number} is unknown: the study has {len(trials)}, numbered from 0. See "
-                "study.pending, or record a new point with add."
-            )
-        found = trials[number]
-        # An older snapshot may differ in its start (a rerun) or its point (a correction).
-        if (
-            isinstance(trial, Trial)
-            and trial.started != found.started
-            and trial.params != found.params
-        ):
-            raise ValueError(f"This trial {number} is from another study. Record it here with add.")
-        return found
-
-    def _valid(self, params: Params, defaults: Params) -> Params:
-        try:
-            return self._storage.space.validate(params, defaults)
-        except ValueError as error:
-            raise ValueError(f"{error} Fix the point, or first call update_space.") from None
+    def _start_with(self, points: list[Params]) -> None:
+        if points:
+            with self._storage.writing():
+                self._records.enqueue(points, once=True)
 
 
 def minimize(
@@ -380,32 +396,55 @@ def minimize(
     *,
     seed: int | None = None,
     path: FilePath | None = None,
-    direction: str = "minimize",
+    direction: Direction = "minimize",
+    allowed: Rule | None = None,
+    limits: Limits | None = None,
+    noise_std: NoiseStd | None = None,
+    start: Iterable[Params] = (),
     acquisition: Acquisition | None = None,
     suggester: MakeSuggester = gp_suggester,
     n_parallel: int | None = None,
     executor: Executor | None = None,
     timeout: float | None = None,
+    trial_timeout: float | None = None,
     callback: Callback | None = None,
     progress: bool = True,
 ) -> Study:
     """Create or resume a `Study`, run `Study.optimize` on it, and return it."""
-    _check_run(objective, n_trials, n_parallel, timeout, callback)  # before a file is created
-    choose_workers(n_parallel, executor)
-    study = Study(space, seed, path, direction, acquisition=acquisition, suggester=suggester)
+    # Before a file is created.
+    _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
+    choose_workers(n_parallel, executor, trial_timeout)
+    study = Study(
+        space,
+        seed,
+        path,
+        direction,
+        allowed=allowed,
+        limits=limits,
+        noise_std=noise_std,
+        start=start,
+        acquisition=acquisition,
+        suggester=suggester,
+    )
     return study.optimize(
         objective,
         n_trials,
         n_parallel=n_parallel,
         executor=executor,
         timeout=timeout,
+        trial_timeout=trial_timeout,
         callback=callback,
         progress=progress,
     )
 
 
 def _check_run(
-    objective: object, n_trials: object, n_parallel: object, timeout: object, callback: object
+    objective: object,
+    n_trials: object,
+    n_parallel: object,
+    timeout: object,
+    trial_timeout: object,
+    callback: object,
 ) -> None:
     if not callable(objective):
         raise TypeError(f"objective must be a function of a dict of parameters, not {objective!r}.")
@@ -415,6 +454,12 @@ def _check_run(
     _whole_number("n_parallel", n_parallel, least=1)
     if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
         raise ValueError(f"timeout must be a number of seconds, not {timeout!r}.")
+    if trial_timeout is not None and not (
+        isinstance(trial_timeout, numbers.Real) and float(trial_timeout) > 0
+    ):
+        raise ValueError(
+            f"trial_timeout must be a positive number of seconds, not {trial_timeout!r}."
+        )
     if n_trials is None and timeout is None and callback is None:
         raise ValueError("Nothing would end this run. Pass n_trials, a timeout or a callback.")
 

@@ -6,6 +6,7 @@ import math
 import numbers
 import reprlib
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Literal
@@ -13,9 +14,10 @@ from typing import Any, Literal
 import numpy as np
 
 Status = Literal["done", "failed", "pending", "cancelled"]
+Result = float | dict[str, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trial:
     """A snapshot of one trial; `study.trials` has its latest state.
 
@@ -24,7 +26,11 @@ class Trial:
         params: its point, in natural units.
         status: "pending", "done", "failed" (the point is to blame, and the model learns from it)
             or "cancelled" (it is not, and the model ignores it).
-        value: the objective's value if the trial is done, else None.
+        value: the objective's value if the trial is done and there is one objective, else None.
+        outcomes: the numbers by name, if the result was a dict.
+        allowed: whether the study's rule, if any, admits the point.
+        in_space: False once the space has been narrowed past the point.
+        queued: whether it was enqueued, and has not been handed out yet.
         info: any JSON that came with the result.
         error, error_type: why it failed, and the class of the exception if one was raised.
         key: the name under which `Study.add` got it.
@@ -41,49 +47,81 @@ class Trial:
     params: dict[str, Any]
     status: Status = "pending"
     value: float | None = None
-    info: Any = field(default=None, repr=False)
-    error: str | None = field(default=None, repr=False)
-    error_type: str | None = field(default=None, repr=False)
-    key: str | None = field(default=None, repr=False)
-    history: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    started: float = field(default_factory=time.time, repr=False)
-    finished: float | None = field(default=None, repr=False)
-    seconds: float | None = field(default=None, repr=False)
-    tuner_seconds: float = field(default=0.0, repr=False)
-    attempts: int = field(default=0, repr=False)
-    deaths: int = field(default=0, repr=False)
-    owner: str | None = field(default=None, repr=False)
-    in_process: bool = field(default=False, repr=False)
+    info: Any = None
+    error: str | None = None
+    error_type: str | None = None
+    key: str | None = None
+    history: list[dict[str, Any]] = field(default_factory=list)
+    started: float = field(default_factory=time.time)
+    finished: float | None = None
+    seconds: float | None = None
+    tuner_seconds: float = 0.0
+    attempts: int = 0
+    deaths: int = 0
+    owner: str | None = None
+    in_process: bool = False
+    outcomes: dict[str, float] = field(default_factory=dict)
+    allowed: bool = True
+    in_space: bool = True
+    queued: bool = False
+
+    def __repr__(self) -> str:
+        result = f"outcomes={self.outcomes}" if self.outcomes else f"value={self.value}"
+        return (
+            f"Trial(number={self.number}, params={self.params}, status={self.status!r}, {result})"
+        )
 
     @property
     def is_finished(self) -> bool:
         """Whether it is done or failed, and so counts toward `n_trials`."""
         return self.status in ("done", "failed")
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether `optimize` would start it: it is queued, or was interrupted."""
+        return (
+            self.status == "pending" and self.owner is None and (self.queued or self.attempts > 0)
+        )
+
+    @property
+    def is_eligible(self) -> bool:
+        """Whether neither the rule nor a narrowing of the space excludes its point."""
+        return self.allowed and self.in_space
+
     def detached(self) -> "Trial":
         """A copy whose dicts the caller may change without changing the study."""
+        params = {name: copy.copy(value) for name, value in self.params.items()}
         info, history = copy.deepcopy((self.info, self.history))
-        return replace(self, params=dict(self.params), info=info, history=history)
+        return replace(
+            self, params=params, outcomes=dict(self.outcomes), info=info, history=history
+        )
 
-    def with_result(
-        self, value: float, error: str | None = None, error_type: str | None = None
-    ) -> "Trial":
-        """This trial done or, if the value is not finite, failed."""
-        ended = replace(self, owner=None, finished=self.finished or time.time())
-        if math.isfinite(value):
-            return replace(ended, status="done", value=value, error=None, error_type=None)
-        error = error or f"The value was {value}."
-        return replace(ended, status="failed", value=None, error=error, error_type=error_type)
+    def handed_out(self) -> "Trial":
+        """This trial, starting now."""
+        return replace(self, queued=False, started=time.time())
+
+    def done(self, value: float | None) -> "Trial":
+        """This trial with a result."""
+        return replace(self._ended("done"), value=value, error=None, error_type=None)
+
+    def failed(self, error: str, error_type: str | None = None) -> "Trial":
+        """This trial failed."""
+        return replace(self._ended("failed"), error=error, error_type=error_type)
 
     def cancelled(self) -> "Trial":
         """This trial cancelled, with any result moved to its history."""
         trial = self.remembered() if self.is_finished else self
-        return replace(trial, status="cancelled", value=None, owner=None)
+        return replace(trial._ended("cancelled"), outcomes={})
 
     def remembered(self) -> "Trial":
         """This trial with its present version added to its history, ready to be changed."""
-        version = {name: getattr(self, name) for name in ("status", "value", "params", "info")}
+        names = ("status", "value", "params", "info", *["outcomes"] * bool(self.outcomes))
+        version = {name: getattr(self, name) for name in names}
         return replace(self, history=[*self.history, version | {"replaced": time.time()}])
+
+    def _ended(self, status: Status) -> "Trial":
+        finished = self.finished or time.time()
+        return replace(self, status=status, value=None, owner=None, queued=False, finished=finished)
 
 
 def unwrapped(value: Any) -> Any:
@@ -94,13 +132,21 @@ def unwrapped(value: Any) -> Any:
     return value
 
 
-def as_value(value: Any) -> float:
-    """A result as a float. An array of one number will do."""
+def as_result(result: Any) -> Result:
+    """A result as a float, or as a dict of floats by name. An array of one number will do."""
+    if not isinstance(result, Mapping):
+        return _as_number(result, "An objective's value")
+    if not all(isinstance(name, str) for name in result):
+        raise TypeError(f"The names of outcomes must be strings, not {list(result)}.")
+    return {name: _as_number(value, f"The outcome {name!r}") for name, value in result.items()}
+
+
+def _as_number(value: Any, what: str) -> float:
     number = unwrapped(value)
     if isinstance(number, bool) or not isinstance(number, numbers.Real | Decimal):
         raise TypeError(
-            f"An objective's value must be one number, not {reprlib.repr(value)} "
-            f"({type(value).__name__}). Give a float, or float('nan') for a point that failed."
+            f"{what} must be one number, not {reprlib.repr(value)} ({type(value).__name__}). Give "
+            "a float, a dict of floats by name, or float('nan') for a point that failed."
         )
     return float(number)
 

@@ -20,20 +20,21 @@ from bo_space import Real
 
 PATIENCE = 180  # seconds; only a broken test waits this long
 LINE = {"x": Real(0, 1)}
+SQUARE = LINE | {"y": Real(0, 1)}
 TESTS = Path(__file__).parent
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS.parent), str(TESTS)])}
 
 
 class RandomSuggester:
-    def __init__(self, space, seed, acquisition):
-        self.space, self.seed = space, seed
+    def __init__(self, space, seed, acquisition, goal=None, allowed=None):
+        self.space, self.seed, self.allowed = space, seed, allowed or (lambda params: True)
 
     def suggest(self, X, y, pending, number):
         taken = {tuple(row) for row in [*X, *pending]}
         random = np.random.default_rng([self.seed, number])
         while len(taken) < self.space.size:
-            row = self.space.from_unit(random.random(len(self.space.free_names)))
-            if tuple(row) not in taken:
+            row = self.space.from_unit(random.random(self.space.width))
+            if tuple(row) not in taken and self.allowed(self.space.decode(row)):
                 return row
         return None
 

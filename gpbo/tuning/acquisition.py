@@ -1,22 +1,29 @@
-"""How promising a point is: log expected improvement, or the user's own acquisition."""
+"""How promising a point is: what it may gain, times its chances of success and within the limits.
+
+All in logarithms, so that the cost keeps a slope where any of these underflows.
+"""
 
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import erfc
+from jax.scipy.special import erfc, log_ndtr
 
 from gpbo.core.compilation import fingerprint, tracing
 from gpbo.core.conditioned import Conditioned
-from gpbo.tuning.prior import TunerKernel, with_curves
+from gpbo.tuning.hypervolume import Front, expected_hypervolume_gain
+from gpbo.tuning.success import success_score
+from gpbo.tuning.surrogate import Extent
 
 Acquisition = Callable[[Array, Array, Array], Array]
 
-FAILURE_AVERSION = 1e6  # log EI falls this low where a converged model expects nothing
+CURIOSITY = 1e-4  # the gain from a success, for each standard deviation that it resolves
+
 _TAIL = -25.0
+_FARTHEST = 1e6  # standard deviations; beyond that the slope of log Φ is lost to rounding
 
 
 def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
@@ -32,30 +39,43 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
     return -jnp.log(stdev) - jnp.where(z > _TAIL, direct, series)
 
 
-class Failures(NamedTuple):
-    """Where trials failed and where they did not. Padding rows are neither."""
-
-    rows: Array
-    failed: np.ndarray
-    succeeded: np.ndarray
-    kernel: TunerKernel  # its length scales are long for parameters that have no bearing on failure
-    caution: float  # how far below even the log odds of failure must stay
-
-
 class Beliefs(NamedTuple):
-    """A model of the objective and, once a trial has failed, the record of failures."""
+    """All that the cost of a point depends on, in warped units. None stands for an absent part."""
 
-    conditioned: Conditioned
-    best: Array
-    failures: Failures | None
+    extent: Extent
+    outcomes: Conditioned  # one for each, stacked along a first axis
+    to_beat: Array | Front  # the best so far, of one objective or of several
+    bounds: Any = None  # (2, outcomes)
+    eagerness: float = 1.0  # 0 while no result is within the limits, when they alone count
+    success: Conditioned | None = None
+    caution: float = 1.0  # the power to which the chance of success is raised
 
 
 def cost(acquisition: Acquisition, beliefs: Beliefs, rows: Array) -> Array:
-    """What the inner search minimizes at m points: the acquisition, plus a penalty for risk."""
-    mean, variance = beliefs.conditioned.moments(with_curves(rows))
-    mean, stdev = beliefs.conditioned.gp.mean + mean, jnp.sqrt(variance + 1e-14)
-    values = jax.vmap(acquisition, in_axes=(None, 0, 0))(beliefs.best, mean, stdev)
-    return values if beliefs.failures is None else values + _risk(beliefs.failures, rows)
+    """What the inner search minimizes, at m points."""
+    points, to_beat = beliefs.extent.points(rows), beliefs.to_beat
+    mean, variance = jax.vmap(Conditioned.moments, (0, None))(beliefs.outcomes, points)
+    mean, stdev = beliefs.outcomes.gp.mean[:, None] + mean, jnp.sqrt(variance + 1e-14)
+    if isinstance(to_beat, Front):
+        total = -jnp.log(expected_hypervolume_gain(to_beat, mean, stdev))
+    else:
+        total = jax.vmap(acquisition, in_axes=(None, 0, 0))(to_beat, mean[0], stdev[0])
+    if beliefs.bounds is not None:
+        low, high = (beliefs.bounds[:, :, None] - mean) / stdev
+        total = beliefs.eagerness * total - jnp.sum(log_chance_between(low, high), axis=0)
+    if beliefs.success is not None:
+        # Any success teaches a little, which in the end is worth more than another try at an edge.
+        total = -jnp.logaddexp(-total, jnp.log(CURIOSITY * stdev[0]))
+        score = success_score(beliefs.success.gp, *beliefs.success.moments(points))
+        total -= beliefs.caution * log_ndtr(score)
+    return total
+
+
+def log_chance_between(low: Array, high: Array) -> Array:
+    """log(Φ(high) − Φ(low)), mirrored where need be into the lower tail, which is accurate."""
+    ends = jnp.stack([jnp.minimum(low, -high), jnp.minimum(high, -low)])
+    lower, upper = log_ndtr(jnp.clip(ends, -_FARTHEST, _FARTHEST))
+    return upper + jnp.log(1e-300 - jnp.expm1(lower - upper))
 
 
 def revision_of(acquisition: Acquisition) -> Hashable:
@@ -73,21 +93,6 @@ def revision_of(acquisition: Acquisition) -> Hashable:
         raise TypeError(
             f"The acquisition must be a JAX function of scalars (Ybest, mean, stdev): {error}"
         ) from error
-
-
-def _risk(failures: Failures, rows: Array) -> Array:
-    """A penalty for lying nearer to a failed trial than to a successful one.
-
-    It starts as minus a log probability of success. That alone would lose, once little is left to
-    gain elsewhere, to the large improvement that the objective's model may expect in a region of
-    which it never learns anything. So at even odds, or sooner, it turns steep.
-    """
-    distances = failures.kernel.squared_distance(rows, failures.rows) + 1e-20
-    to_failure = jnp.min(distances, axis=1, where=failures.failed, initial=jnp.inf)
-    to_success = jnp.min(distances, axis=1, where=failures.succeeded, initial=jnp.inf)
-    log_odds = 2 * jnp.log(to_success / to_failure)
-    excess = jnp.maximum(log_odds + failures.caution, 0.0)
-    return 2 * jax.nn.softplus(log_odds) + FAILURE_AVERSION * excess
 
 
 def _log_normal_density(z: Array) -> Array:

@@ -1,7 +1,7 @@
 """The inner search: which valid rows have the lowest cost?
 
 Cheap candidates pick the starts, gradients refine the numbers, and moves to neighbours settle the
-integers and choices.
+integers and choices. A space of few points, or a table of them, is simply scored whole.
 """
 
 from functools import partial
@@ -15,13 +15,15 @@ from jax import Array
 from bo_space import Space
 from gpbo.core.linalg import pad_rows
 from gpbo.tuning.acquisition import Acquisition, Beliefs, cost
-from gpbo.tuning.surrogate import Surrogate
+from gpbo.tuning.beliefs import Leads
+from gpbo.tuning.space.domain import Domain
 
 BATCH = 510  # points are scored in batches of one size, which needs one compilation
 FAMILY_SIZE = BATCH // 3  # three families of candidates fill one batch
 STARTS_PER_FAMILY = 3
 DESCENT_STEPS = 25
 CLIMB_STEPS = 4
+EDGE_ROUNDS, EDGE_POINTS, EDGE_HALVINGS = 3, 32, 16
 
 
 class InnerSearch:
@@ -32,41 +34,55 @@ class InnerSearch:
         self._descend = jax.jit(partial(_descend, acquisition))
 
     def ranked_rows(
-        self, space: Space, beliefs: Beliefs, surrogate: Surrogate, rng: np.random.Generator
+        self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
     ) -> np.ndarray:
         """Valid rows, lowest cost first. The runners-up serve when the winner was already tried."""
-        is_choice = space.n_options > 0
-        # Steps are measured in length scales, and are never taken along a choice.
-        reach = np.where(is_choice, 0.0, np.minimum(surrogate.kernel.scales[1:], 1.0))
-        families = _candidates(space, surrogate.ranked, reach, rng)
+        if domain.listed is not None and domain.is_scored_whole:
+            rows, costs = domain.listed, self._costs(beliefs, domain.listed)
+        else:
+            rows, costs = self._search(domain, beliefs, leads, rng)
+        if np.isnan(costs).all():
+            raise ValueError("The acquisition is NaN everywhere, so no point can be chosen.")
+        return rows[np.argsort(costs, kind="stable")]
+
+    def _search(
+        self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        space = domain.space
+        families = _candidates(domain, leads, rng)
         candidates = np.vstack(list(families))
         costs = self._costs(beliefs, candidates)
 
         # Each family supplies starts, so that the near ones cannot crowd out the far ones.
         leaders = np.argsort(costs.reshape(families.shape[:2]))[:, :STARTS_PER_FAMILY]
         starts = np.vstack([family[best] for family, best in zip(families, leaders, strict=True)])
-        finalists, end_costs = map(np.asarray, self._descend(beliefs, starts, reach))
-        if not space.is_continuous.all():
-            finalists, end_costs = self._settle(space, beliefs, finalists)
-
-        costs = np.r_[end_costs, costs]
-        if np.isnan(costs).all():
-            raise ValueError("The acquisition is NaN everywhere, so no point can be chosen.")
-        return np.vstack([finalists, candidates])[np.argsort(costs, kind="stable")]
+        reach = leads.reach * space.is_active(starts)
+        rows, end_costs = map(np.asarray, self._descend(beliefs, starts, reach, _siblings(space)))
+        if domain.rule is not None or not space.is_continuous.all():
+            ends = space.snap(rows)
+            rows = domain.retreat(ends, starts, EDGE_HALVINGS)
+            is_at_edge = (rows != ends).any()
+            rows, end_costs = self._settle(domain, beliefs, rows)
+            for _ in range(EDGE_ROUNDS if is_at_edge else 0):
+                moved = _along_edge(domain, rows[end_costs.argmin()], families[0], leads.reach, rng)
+                rows = np.vstack([rows, moved])
+                end_costs = np.r_[end_costs, self._costs(beliefs, moved)]
+        return np.vstack([rows, candidates]), np.r_[end_costs, costs]
 
     def _costs(self, beliefs: Beliefs, points: np.ndarray) -> np.ndarray:
         batches = (pad_rows(points[k : k + BATCH], BATCH) for k in range(0, len(points), BATCH))
-        return np.concatenate([self._cost(beliefs, batch) for batch in batches])[: len(points)]
+        costs = [self._cost(beliefs, batch) for batch in batches]
+        return np.concatenate([np.empty(0), *costs])[: len(points)]
 
     def _settle(
-        self, space: Space, beliefs: Beliefs, rows: np.ndarray
+        self, domain: Domain, beliefs: Beliefs, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Round the rows, then move the best to a better neighbour for as long as it has one."""
-        rows = space.snap(rows)
+        """Move the best row to a better neighbour for as long as it has one."""
         costs = self._costs(beliefs, rows)
         for _ in range(CLIMB_STEPS):
             leader = costs.argmin()
-            neighbours = space.neighbours(rows[leader])
+            neighbours = domain.space.neighbours(rows[leader])
+            neighbours = neighbours[domain.admits(neighbours)]
             rows = np.vstack([rows, neighbours])
             costs = np.r_[costs, self._costs(beliefs, neighbours)]
             if costs.argmin() == leader:
@@ -74,22 +90,49 @@ class InnerSearch:
         return rows, costs
 
 
-def _candidates(
-    space: Space, ranked: np.ndarray, reach: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Three families of valid rows, as (3, FAMILY_SIZE, d)."""
-    shape = count, d = FAMILY_SIZE, len(reach)
-    anywhere = space.from_unit(rng.random(shape))
-    good = ranked[np.minimum(rng.geometric(0.4, count), len(ranked)) - 1]  # the best most often
-
-    # A good row moved a little in all its numbers, by steps of many sizes.
-    sizes = 10 ** rng.uniform(-2.5, -0.3, (count, 1))
-    nudged = good + sizes * reach * rng.standard_normal(shape)
+def _candidates(domain: Domain, leads: Leads, rng: np.random.Generator) -> np.ndarray:
+    """Three families of admitted rows, as (3, FAMILY_SIZE, d)."""
+    space = domain.space
+    shape = count, d = FAMILY_SIZE, space.width
+    anywhere = domain.draw(count, rng, leads.rows)
+    good = space.snap(rng.choice(leads.rows, count, p=leads.weights))
+    good = domain.retreat(good, anywhere, halvings=0)
 
     # A good row with one parameter, sometimes more, drawn afresh: a jump to another basin.
     redraw = rng.random(shape) < 0.5 / d
     redraw[np.arange(count), rng.integers(d, size=count)] = True
-    return space.snap(np.stack([anywhere, nudged, np.where(redraw, anywhere, good)]))
+    jumped = np.where(redraw | ~space.is_active(good), anywhere, good)
+
+    near = [space.snap(rows) for rows in (_nudged(good, leads.reach, rng), jumped)]
+    return np.stack([anywhere, *(domain.retreat(rows, good, halvings=2) for rows in near)])
+
+
+def _nudged(rows: np.ndarray, reach: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows moved a little in all their numbers, by steps of many sizes."""
+    sizes = 10 ** rng.uniform(-2.5, -0.3, (len(rows), 1))
+    return rows + sizes * reach * rng.standard_normal(rows.shape)
+
+
+def _along_edge(
+    domain: Domain, row: np.ndarray, others: np.ndarray, reach: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Admitted rows near one on the rule's edge, many of them on that edge too.
+
+    A rule has no slope to follow. A step across the edge comes back at another place, since it
+    retreats toward an admitted row far away.
+    """
+    space, here = domain.space, np.tile(row, (EDGE_POINTS, 1))
+    far = space.snap(np.where(space.n_options, row, rng.choice(others, EDGE_POINTS)))
+    anchors = domain.retreat(far, here, halvings=0)
+    return domain.retreat(space.snap(_nudged(here, reach, rng)), anchors, EDGE_HALVINGS)
+
+
+def _siblings(space: Space) -> np.ndarray:
+    """(d, d): 1 between the shares of one mixture, and otherwise 0."""
+    siblings = np.zeros((space.width, space.width))
+    for column in space.columns.values():
+        siblings[column, column] = isinstance(column, slice)
+    return siblings
 
 
 class _Descent(NamedTuple):
@@ -100,18 +143,21 @@ class _Descent(NamedTuple):
 
 
 def _descend(
-    acquisition: Acquisition, beliefs: Beliefs, starts: Array, reach: Array
+    acquisition: Acquisition, beliefs: Beliefs, starts: Array, reach: Array, siblings: Array
 ) -> tuple[Array, Array]:
     """Projected gradient descent from all starts at once, each at its own Barzilai–Borwein rate.
 
     Integers move as if they were real. Returns the end points and their costs.
     """
 
+    def in_total(points: Array) -> Array:
+        return points / jnp.where(siblings.any(axis=0), points @ siblings + 1e-300, 1.0)
+
     def step(index: Array, state: _Descent) -> _Descent:
         points = jnp.clip(state.points - state.rates[:, None] * reach * state.slopes, 0.0, 1.0)
-        points = jnp.where(reach > 0, points, starts)
+        points = in_total(jnp.where(reach > 0, points, starts))
         # Each cost depends on its own point alone, so one backward pass gives every gradient.
-        costs, pull_back = jax.vjp(partial(cost, acquisition, beliefs), points)
+        costs, pull_back = jax.vjp(lambda x: cost(acquisition, beliefs, in_total(x)), points)
         slopes = reach * pull_back(jnp.ones_like(costs))[0]
         improved = costs < state.costs
 

@@ -9,7 +9,7 @@ The kernel is a sum of two parts that share one length scale for each parameter:
 The data decide how much of each there is. Inputs lie in [0, 1] and values are standardized.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from gpbo.core.hyperparameters import Gamma, Hyperparameter, Normal, Prior
 from gpbo.core.linalg import namespace
 from gpbo.core.noise import Noise
 from gpbo.core.process import GP
+from gpbo.core.warp import Warp
 from gpbo.tuning.values import learnable_warp
 from kernels import Kernel, matern52
 
@@ -29,8 +30,27 @@ FREQUENCIES = np.pi * np.arange(1, 13)
 LENGTH_SCALE = 0.25  # times √d, as the distance between random points grows
 
 
-def prior_gp(u: np.ndarray, is_choice: tuple[bool, ...]) -> GP:
-    """The GP for values u in [0, 1], standing where a fit starts that has no earlier one."""
+class Stance(NamedTuple):
+    """How readily a model takes the scatter of the results for structure."""
+
+    noise: Gamma  # of the variance
+    gain: Gamma | None  # of the whole kernel; None holds it at 1
+    warp_reluctance: float
+
+
+# A search loses little by chasing noise, and much by smoothing a narrow optimum away.
+SEARCHING = Stance(Gamma(-0.1, 2.0), None, 0.3)
+# A report must allow that there is nothing but noise, until the results show otherwise.
+REPORTING = Stance(Gamma(0.5, 0.5), Gamma(0.3, 0.1), 1.0)
+
+
+def prior_gp(
+    is_choice: tuple[bool, ...],
+    stance: Stance,
+    u: np.ndarray | None = None,
+    known_variance: float | None = None,
+) -> GP:
+    """The GP where a fit starts that has no earlier one, with a warp for any values u in [0, 1]."""
 
     def positive(start: Any, low: float, high: float, prior: Prior) -> Hyperparameter:
         return Hyperparameter(np.exp(start), np.exp(low), np.exp(high), prior)
@@ -46,11 +66,16 @@ def prior_gp(u: np.ndarray, is_choice: tuple[bool, ...]) -> GP:
         wave_scale=log_normal(-1.5, 0.7, -4, 1),
         smoothness=log_normal(0.0, 2.0, -6, 6),
         scales=positive(np.full(1 + len(is_choice), scale), -5, 5, _AlikeScales(scale)),
+        gain=replace(positive(0.0, -9, 4, stance.gain or Gamma(0.0, 0.0)), free=bool(stance.gain)),
         is_choice=is_choice,
     )
-    noise = Noise(positive(-4.0, -23, 1, Gamma(-0.1, 2.0)))  # no noise without evidence
+    noise = positive(-4.0, -23, 1, stance.noise)
+    if known_variance is not None:
+        held = np.float64(known_variance)  # by its bounds too, which a warm start is clipped to
+        noise = Hyperparameter(held, held, held, stance.noise, free=False)
     mean = Hyperparameter(0.0, -5.0, 5.0, Normal(0.0, 1.0), unit="location")
-    return GP(noise, kernel, learnable_warp(u), mean)
+    warp = Warp() if u is None else learnable_warp(u, stance.warp_reluctance)
+    return GP(Noise(noise), kernel, warp, mean)
 
 
 def with_curves(rows: Any) -> Any:
@@ -62,7 +87,7 @@ def with_curves(rows: Any) -> Any:
     line = np.sqrt(3) * (2 * x - 1)
     parabola = np.sqrt(1.25) * (line**2 - 1)
     curves = xp.concat([line, parabola, np.sqrt(2) * xp.cos(x * FREQUENCIES)], axis=2)
-    return xp.concat([rows, curves.reshape(len(rows), -1)], axis=1)
+    return xp.concat([rows, curves.reshape(len(rows), curves.shape[1] * curves.shape[2])], axis=1)
 
 
 @jax.tree_util.register_dataclass
@@ -76,6 +101,7 @@ class TunerKernel(Kernel):
     wave_scale: Any  # the length scale of the cosines' spectrum
     smoothness: Any  # the odds of the squared exponential against the Matérn
     scales: Any  # what the length scales gather around, then each parameter's own
+    gain: Any  # a factor on all the variances
     is_choice: tuple[bool, ...] = field(metadata={"static": True})
 
     def squared_distance(self, X1: Array, X2: Array) -> Array:
@@ -85,21 +111,22 @@ class TunerKernel(Kernel):
 
     def matrix(self, X1: Array, X2: Array) -> Array:
         d, squares = len(self.is_choice), self.squared_distance(X1, X2)
-        matern, (curves, options) = self.joint / (1 + self.smoothness), self._additive_variances()
+        joint, (curves, options) = self.gain * self.joint, self._additive_variances()
+        matern = joint / (1 + self.smoothness)
         return (
             matern * matern52(squares)
-            + (self.joint - matern) * jnp.exp(-squares / 2)
+            + (joint - matern) * jnp.exp(-squares / 2)
             + (X1[:, d:] * curves) @ X2[:, d:].T
             + category_effects(X1, X2, options, self.is_choice)
         )
 
     def diagonal(self, X: Array) -> Array:
         curves, options = self._additive_variances()
-        return self.joint + X[:, len(self.is_choice) :] ** 2 @ curves + jnp.sum(options)
+        return self.gain * self.joint + X[:, len(self.is_choice) :] ** 2 @ curves + jnp.sum(options)
 
     def _additive_variances(self) -> tuple[Array, Array]:
         """Of each curve of each number, and of each choice's options."""
-        relevance = self.scales[1:] ** -2 / jnp.sum(self.scales[1:] ** -2)
+        relevance = self.gain * self.scales[1:] ** -2 / jnp.sum(self.scales[1:] ** -2)
         spectrum = (1 + (FREQUENCIES * self.wave_scale) ** 2 / 5) ** -3  # that of a Matérn 5/2
         curves = jnp.append(jnp.full(2, self.parabolas), self.waves * spectrum / jnp.sum(spectrum))
         of_choices = relevance * np.array(self.is_choice, float)

@@ -1,6 +1,5 @@
 """Between the stored trials and the suggester: encode the history, and draft the next trial."""
 
-import math
 import threading
 import time
 from collections.abc import Callable
@@ -11,17 +10,25 @@ import numpy as np
 from bo_space import Space
 from bo_trial import Trial
 from gpbo.tuning.console import ctrl_c
+from gpbo.tuning.goal import Goal
+from gpbo.tuning.space.domain import Rule
 from gpbo.tuning.storage.database import Storage
 
 Acquisition = Callable[[Any, Any, Any], Any]
 MakeSuggester = Callable[..., Any]  # takes the arguments of the class Suggester, and acts like it
 
 
-def gp_suggester(space: Space, seed: int, acquisition: Acquisition | None) -> Any:
+def gp_suggester(space: Space, **settings: Any) -> Any:
     """The default suggester. JAX is imported only now, so that reading a study stays quick."""
     from gpbo.tuning.suggester import Suggester
 
-    return Suggester(space, seed, acquisition)
+    return Suggester(space, **settings)
+
+
+def suggester_for(make: MakeSuggester, space: Space, goal: Goal, rule: Rule | None = None) -> Any:
+    """A suggester is told of a goal or a rule only where there is one, so a simple one need not."""
+    settings = {"goal": None if goal.is_plain else goal, "allowed": rule}
+    return make(space, **{name: value for name, value in settings.items() if value is not None})
 
 
 class Draft(NamedTuple):
@@ -42,15 +49,16 @@ class Draft(NamedTuple):
 class Proposer:
     """Drafts trials for one study, encoding each stored trial only when it changes."""
 
-    def __init__(self, storage: Storage, make_suggester: Callable[[Space], Any]) -> None:
+    def __init__(self, storage: Storage, make_suggester: MakeSuggester, rule: Rule | None) -> None:
         self._storage = storage
         self.make_suggester = make_suggester
+        self.rule = rule
         self._lock = threading.Lock()
-        self._space: Space | None = None
+        self._subject: tuple[Space, list[str], Goal] | None = None
         self._rows: dict[int, tuple[Trial, np.ndarray]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Proposer, (self._storage, self.make_suggester)
+        return Proposer, (self._storage, self.make_suggester, self.rule)
 
     def draft(self) -> Draft | None:
         """The next trial, or None if a finite space is used up."""
@@ -59,26 +67,51 @@ class Proposer:
             start = time.perf_counter()
             with storage.reading():
                 space, trials, number = storage.space, storage.trials, storage.next_number
-            finished = [trial for trial in trials if trial.is_finished]
-            pending = [trial for trial in trials if trial.status == "pending"]
-            values = np.array([math.nan if t.value is None else t.value for t in finished])
-            with ctrl_c(hold=True):
-                if space is not self._space:
-                    self._suggester, self._rows, self._space = self.make_suggester(space), {}, space
-                row = self._suggester.suggest(
-                    self._encode(space, finished),
-                    values if storage.direction == "minimize" else -values,
-                    self._encode(space, pending),
-                    number,
+                goal = storage.goal
+            if storage.settings.has_rule and self.rule is None:
+                raise ValueError(
+                    f"{storage.name} has a rule, which a file cannot hold. Give it again to get "
+                    "suggestions: Study.load(path, allowed=...)."
                 )
+            with ctrl_c(hold=True):
+                self._follow(space, goal, trials)
+                finished, X = self._encode([trial for trial in trials if trial.is_finished])
+                y = goal.losses(finished)[:, 0] if goal.is_plain else goal.losses(finished)
+                pending = self._encode([trial for trial in trials if trial.status == "pending"])[1]
+                declined = self._encode(_declined(trials))[1]
+                row = self._suggester.suggest(X, y, np.vstack([pending, declined]), number)
+                if row is None and len(declined):
+                    row = self._suggester.suggest(X, y, pending, number)
             if row is None:
                 return None
             seconds = time.perf_counter() - start
-            return Draft(Trial(number, space.decode(row), tuner_seconds=seconds), space)
+            return Draft(Trial(number, self._space.decode(row), tuner_seconds=seconds), space)
 
-    def _encode(self, space: Space, trials: list[Trial]) -> np.ndarray:
+    def _follow(self, space: Space, goal: Goal, trials: list[Trial]) -> None:
+        covering = space.covering([t.params for t in trials if t.status != "cancelled"])
+        if (subject := (space, covering.free_names, goal)) != self._subject:
+            self._suggester = suggester_for(self.make_suggester, covering, goal, self.rule)
+            self._space, self._subject, self._rows = covering, subject, {}
+
+    def _encode(self, trials: list[Trial]) -> tuple[list[Trial], np.ndarray]:
+        """The trials that have a place in the space, and their rows."""
         for trial in trials:
             if trial.number not in self._rows or self._rows[trial.number][0] is not trial:
-                self._rows[trial.number] = trial, space.encode(trial.params)
-        rows = [self._rows[trial.number][1] for trial in trials]
-        return np.array(rows).reshape(len(trials), len(space.free_names))
+                try:
+                    row = self._space.encode(trial.params)
+                except (TypeError, ValueError):  # it was cancelled before the space changed
+                    row = np.full(self._space.width, np.nan)
+                self._rows[trial.number] = trial, row
+        rows = np.array([self._rows[trial.number][1] for trial in trials])
+        rows = rows.reshape(len(trials), self._space.width)
+        has_place = ~np.isnan(rows).any(axis=1)
+        return [trial for trial, kept in zip(trials, has_place, strict=True) if kept], rows[
+            has_place
+        ]
+
+
+def _declined(trials: list[Trial]) -> list[Trial]:
+    """The suggestions cancelled since the latest result, which the same model would make again."""
+    latest = max((t.finished or 0.0 for t in trials if t.is_finished), default=0.0)
+    cancelled = (t for t in trials if t.status == "cancelled" and not t.history)
+    return [trial for trial in cancelled if (trial.finished or 0.0) >= latest]

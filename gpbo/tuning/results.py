@@ -1,31 +1,26 @@
-"""What a list of trials adds up to: the best, a recommendation, a summary and a table."""
+"""What a list of trials adds up to, as measured: the best, the trade-offs, and a summary."""
 
 from collections import Counter
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import numpy as np
 
-from bo_space import Choice, Params, Space
+from bo_space import Params
 from bo_trial import Status, Trial
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-LEADING_COLUMNS = ("number", "status", "value")
-TRAILING_COLUMNS = (
-    *("seconds", "tuner_seconds", "started", "finished"),
-    *("attempts", "error", "key", "info"),
-)
+from gpbo.tuning.goal import Goal
 
 
 @dataclass(frozen=True)
 class Recommendation:
     """The tried point that the model believes in most.
 
-    `mean`, `std` and the interval from `low` to `high` describe the objective there without its
-    noise. `number` is the point's trial.
+    Attributes:
+        params, number: the point, and its first trial.
+        mean, std, low, high: the objective there without its noise, and an interval for it.
+        noise_std: the scatter of one measurement there.
+        probability_best: that no other tried point within the limits is truly better.
+        probability_within_limits: that its noise-free outcomes are; 1 without limits.
     """
 
     params: Params
@@ -34,6 +29,9 @@ class Recommendation:
     low: float
     high: float
     number: int
+    noise_std: float
+    probability_best: float
+    probability_within_limits: float
 
 
 def require_done(trials: list[Trial]) -> list[Trial]:
@@ -45,18 +43,73 @@ def require_done(trials: list[Trial]) -> list[Trial]:
     raise ValueError(f"No trial is done yet. {advice}")
 
 
-def best(done: list[Trial], direction: str) -> Trial:
-    """The first of the done trials to reach the best value."""
-    return (min if direction == "minimize" else max)(done, key=attrgetter("value"))
+def require_one_objective(goal: Goal) -> None:
+    """Refuse a question that several objectives leave without an answer."""
+    if goal.has_several:
+        raise ValueError(
+            f"With the objectives {list(goal.objectives)}, no one trial is the best. pareto() "
+            "lists those that no other beats."
+        )
 
 
-def summary(trials: list[Trial], direction: str) -> str:
+def require_eligible(trials: list[Trial]) -> list[Trial]:
+    """The done trials that neither the rule nor a narrowing excludes; there must be one."""
+    if eligible := [trial for trial in require_done(trials) if trial.is_eligible]:
+        return eligible
+    raise ValueError("The rule, or a narrowing of the space, excludes every result so far.")
+
+
+def contenders(trials: list[Trial], goal: Goal) -> list[Trial]:
+    """The trials that may be the best: done, not excluded, and within the limits."""
+    done = [trial for trial in trials if trial.status == "done" and trial.is_eligible]
+    return [trial for trial, excess in zip(done, goal.excess(done), strict=True) if not excess]
+
+
+def best(trials: list[Trial], goal: Goal) -> Trial:
+    """The first of the contenders to reach the best value."""
+    require_one_objective(goal)
+    if within := contenders(trials, goal):
+        return within[goal.losses(within)[:, 0].argmin()]
+    eligible = require_eligible(trials)
+    closest = eligible[goal.excess(eligible).argmin()]
+    raise ValueError(f"No trial is within the limits {goal.limits}. {as_closest(closest, goal)}")
+
+
+def as_closest(trial: Trial, goal: Goal) -> str:
+    """A sentence on the trial that misses the limits by least."""
+    measured = {name: goal.measured(trial, name) for name in goal.limits}
+    return f"The closest is trial {trial.number}, with {measured} at {trial.params}."
+
+
+def is_unbeaten(losses: np.ndarray) -> np.ndarray:
+    """For each row, whether no other is as low in every column and lower in one."""
+    if losses.shape[1] == 1 or not len(losses):
+        return losses[:, 0] == losses.min(initial=np.inf)
+    import moocore
+
+    return moocore.is_nondominated(losses, keep_weakly=True)
+
+
+def pareto(trials: list[Trial], goal: Goal) -> list[Trial]:
+    """The contenders that no other beats, best in the first objective first."""
+    within = contenders(trials, goal)
+    losses = goal.losses(within)[:, : len(goal.objectives)]
+    unbeaten = is_unbeaten(losses)
+    return [within[k] for k in np.argsort(losses[:, 0], kind="stable") if unbeaten[k]]
+
+
+def standing(trials: list[Trial], goal: Goal) -> list[str]:
+    """A phrase such as "best 0.25", once there is something to say."""
+    if front := pareto(trials, goal):
+        return [f"{len(front)} unbeaten" if goal.has_several else f"best {front[0].value:.6g}"]
+    return ["none within the limits"] if goal.limits and trials else []
+
+
+def summary(trials: list[Trial], goal: Goal) -> str:
     """A phrase such as "12 done, 1 failed, best 0.25"."""
     counts = Counter(trial.status for trial in trials)
     phrases = [f"{counts[status]} {status}" for status in get_args(Status) if counts[status]]
-    if counts["done"]:
-        phrases.append(f"best {best(require_done(trials), direction).value:.6g}")
-    return ", ".join(phrases) or "no trials"
+    return ", ".join(phrases + standing(trials, goal)) or "no trials"
 
 
 def tuner_share(trials: list[Trial]) -> float:
@@ -64,68 +117,3 @@ def tuner_share(trials: list[Trial]) -> float:
     choosing = sum(trial.tuner_seconds for trial in trials)
     evaluating = sum(trial.seconds or 0.0 for trial in trials)
     return choosing / (choosing + evaluating) if choosing else 0.0
-
-
-class Findings:
-    """The surrogate of a study's done trials, which answers in the study's own direction."""
-
-    def __init__(self, trials: list[Trial], space: Space, direction: str) -> None:
-        from gpbo.tuning.surrogate import fit_surrogate
-
-        self.done = require_done(trials)
-        self.rows = np.array([space.encode(trial.params) for trial in self.done])
-        self.values = np.array([trial.value for trial in self.done])
-        self.sign = 1 if direction == "minimize" else -1
-        self._surrogate = fit_surrogate(space, self.rows, self.sign * self.values)
-
-    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The posterior mean and standard deviation of the noise-free objective."""
-        mean, std = self._surrogate.predict(rows)
-        return self.sign * mean, std
-
-    def interval(self, rows: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        """A central posterior interval for the noise-free objective."""
-        low, high = self._surrogate.interval(rows, level)
-        return (low, high) if self.sign == 1 else (-high, -low)
-
-    def best_index(self) -> int:
-        """The place in `done` of the trial with the best posterior mean."""
-        return int(np.argmin(self._surrogate.predict(self.rows)[0]))
-
-
-def recommend(trials: list[Trial], space: Space, direction: str, level: float) -> Recommendation:
-    """The done trial with the best posterior mean."""
-    from gpbo.core.predictive import central
-
-    central(level)  # refused before the cost of a fit
-    if len(require_done(trials)) == 1:
-        raise ValueError("One result says nothing of its own uncertainty. Run more trials first.")
-    findings = Findings(trials, space, direction)
-    index = findings.best_index()
-    trial, row = findings.done[index], findings.rows[[index]]
-    (mean, std), (low, high) = findings.predict(row), findings.interval(row, level)
-    return Recommendation(
-        trial.params, mean.item(), std.item(), low.item(), high.item(), trial.number
-    )
-
-
-def to_frame(trials: list[Trial], space: Space) -> "pd.DataFrame":
-    """A row for each trial. A parameter named like one of our columns gets the prefix "param_"."""
-    import pandas as pd
-
-    columns = {name: [getattr(trial, name) for trial in trials] for name in LEADING_COLUMNS}
-    for name, parameter in space.items():
-        label = name
-        if name in LEADING_COLUMNS + TRAILING_COLUMNS:
-            while label == name or label in space:
-                label = f"param_{label}"
-        # Options of several types must not be coerced to one, as None would be to NaN.
-        is_mixed = isinstance(parameter, Choice) and len(set(map(type, parameter.options))) > 1
-        values = [trial.params.get(name) for trial in trials]
-        columns[label] = pd.Series(values, dtype=object if is_mixed else None)
-    columns |= {name: [getattr(trial, name) for trial in trials] for name in TRAILING_COLUMNS}
-
-    frame = pd.DataFrame(columns).astype({"value": float, "seconds": float, "finished": float})
-    for name in ("started", "finished"):  # in UTC, without a zone, which a workbook would refuse
-        frame[name] = pd.to_datetime(frame[name], unit="s")
-    return frame

@@ -8,14 +8,16 @@ from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from bo_space import Space
-from gpbo.core.linalg import pad_rows, padded_size
-from gpbo.tuning.acquisition import Acquisition, Beliefs, Failures, log_ei_acquisition, revision_of
+from gpbo.tuning.acquisition import Acquisition, log_ei_acquisition, revision_of
+from gpbo.tuning.beliefs import Believer
+from gpbo.tuning.goal import Goal
 from gpbo.tuning.inner_search import InnerSearch
-from gpbo.tuning.surrogate import SMALLEST_SIZE, Fitter, tuner_settings
+from gpbo.tuning.space.domain import Domain, Rule
+from gpbo.tuning.surrogate import tuner_settings
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
 APART = 0.03  # how far a new trial stays from the pending ones, in at least one coordinate
-CAUTION, MEMORY = 2.0, 5  # the log odds that each failure among the last few trials takes off
+DRAWS = 64
 
 _DEFAULT_SEARCH = InnerSearch(log_ei_acquisition)  # shared, so that a second study compiles nothing
 
@@ -28,71 +30,97 @@ class Suggester:
         seed: with a trial's number, decides all of that trial's randomness.
         acquisition: a JAX function of the scalars (Ybest, mean, stdev), to be minimized. They
             come in warped, standardized units. The default is log expected improvement.
+        goal: the objectives, limits and known noise; by default one objective and no more.
+        allowed: the rule that every suggestion obeys.
     """
 
-    def __init__(self, space: Space, seed: int, acquisition: Acquisition | None = None) -> None:
+    def __init__(
+        self,
+        space: Space,
+        seed: int,
+        acquisition: Acquisition | None = None,
+        goal: Goal | None = None,
+        allowed: Rule | None = None,
+    ) -> None:
+        goal = goal or Goal()
+        goal.check_acquisition(acquisition)
         self._space = space
         self._seed = seed
         self._acquisition = acquisition
         self._search = _DEFAULT_SEARCH
         self._revision: object = None
-        self._objective = Fitter(space)
-        self._failures = Fitter(space)
-        self._n_start = min(len(space.free_names) + 4, 10)
+        self._domain = Domain(space, allowed, seed)
+        self._believer = Believer(self._domain, goal)
+        self._n_outcomes = len(goal.names)
+        self._may_repeat = bool(goal.noise_std)
+        self._n_start = min(space.width + 4, 10)
 
     def suggest(
         self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, number: int
     ) -> np.ndarray | None:
         """A row that is neither finished nor pending, or None when a finite space is used up.
 
+        With known noise, a row that did not fail may be suggested again.
+
         Args:
             X: (n, d) finished trials.
-            y: (n,) their values.
+            y: (n,) their values; or (n, outcomes), the `losses` of the goal.
             pending: (p, d) trials that are still running.
             number: the new trial's number.
         """
-        tried = np.vstack([X, pending])
-        if not self._space.free_names:
-            return None if len(tried) else np.empty(0)
         self._follow_acquisition()  # from the first trial on, so that a faulty one costs none
         rng = np.random.default_rng([self._seed, number])
-        values = y[np.isfinite(y)]
-        if len(tried) < self._n_start or len(values) < 3 or values.min() == values.max():
-            rows = self._sobol_row(number)
-        else:
+        Y, tried = y.reshape(len(X), self._n_outcomes), np.vstack([X, pending])
+        failed = X[~np.isfinite(Y[:, 0])]
+        if len(tried) >= self._n_start and self._space.width and _is_informative(Y):
             with tuner_settings():
-                rows = self._promising_rows(X, y, pending, rng)
+                beliefs, leads = self._believer.beliefs(X, Y, pending)
+                rows = self._search.ranked_rows(self._domain, beliefs, leads, rng)
             # A model that is sure of its optimum would send every worker there.
             crowded = cdist(rows, pending, "chebyshev").min(axis=1, initial=np.inf) < APART
             rows = np.vstack([rows[~crowded], rows[crowded]])
-        row = self._first_untried(rows, tried)
-        return self._any_untried(tried, rng) if row is None else row
+            row = self._first_not_among(rows, failed if self._may_repeat else tried)
+        else:
+            row = self._first_not_among(self._sobol_rows(number), tried)
+        if row is None:
+            row = self._far_from(tried, rng)
+        if row is None and self._may_repeat:
+            row = self._first_not_among(self._least_tried(tried, rng), failed)
+        return row
 
-    def _sobol_row(self, number: int) -> np.ndarray:
-        sobol = qmc.Sobol(len(self._space.free_names), rng=self._seed)
+    def _sobol_rows(self, number: int) -> np.ndarray:
+        """This trial's point of the sequence, if it may be suggested."""
+        if self._space.is_table or not self._space.width:
+            return np.empty((0, self._space.width))
+        sobol = qmc.Sobol(self._space.width, rng=self._seed)
         if number:
             sobol.fast_forward(number)
-        return self._space.from_unit(sobol.random(1))
+        rows = self._space.from_unit(sobol.random(1))
+        return rows[self._domain.admits(rows)]
 
-    def _promising_rows(
-        self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        # A made-up bad value at a failure would bend the objective's model for far around it.
-        # So that model takes its values from the successes, and failures are mapped beside it.
-        failed = ~np.isfinite(y)
-        surrogate = self._objective.fit(X[~failed], y[~failed], pending, X[failed])
-        failures = self._locate_failures(X, failed) if failed.any() else None
-        beliefs = Beliefs(surrogate.conditioned, surrogate.best, failures)
-        return self._search.ranked_rows(self._space, beliefs, surrogate, rng)
+    def _far_from(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+        """The untried row among some random ones that is least like any tried row."""
+        rows, is_choice = self._domain.draw(DRAWS, rng, tried), self._space.n_options > 0
+        squares = cdist(rows[:, ~is_choice], tried[:, ~is_choice], "sqeuclidean")
+        for column in np.flatnonzero(is_choice):
+            squares += rows[:, [column]] != tried[:, column]
+        crowding = np.sum((squares + 1e-9) ** -2, axis=1)
+        row = self._first_not_among(rows[np.argsort(crowding)], tried)
+        return self._first_not_among(self._the_rest(tried, rng), tried) if row is None else row
 
-    def _locate_failures(self, X: np.ndarray, failed: np.ndarray) -> Failures:
-        # A GP rings at the sharp edge of a region, but does find the parameters that matter to it.
-        kernel = self._failures.fit(X, failed.astype(float)).kernel
-        size = padded_size(len(X), SMALLEST_SIZE)
-        padded = (pad_rows(array, size) for array in (X, failed, ~failed))
-        # An optimum on the edge of a failing region would otherwise cost failure after failure.
-        caution = CAUTION * float(failed[-MEMORY:].sum())
-        return Failures._make([*padded, kernel, caution])
+    def _the_rest(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Where to look when random draws find nothing new: the space must be nearly used up."""
+        if (rows := self._domain.listed) is None:
+            rows = self._space.all_rows(limit=2 * len(tried))
+        if rows is None:
+            return self._domain.draw(16 * DRAWS, rng, tried)
+        return rng.permutation(
+            rows if rows is self._domain.listed else rows[self._domain.admits(rows)]
+        )
+
+    def _least_tried(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        rows = self._the_rest(tried, rng)
+        return rows[np.argsort([(tried == row).all(axis=1).sum() for row in rows], kind="stable")]
 
     def _follow_acquisition(self) -> None:
         """Compile the user's acquisition again if it now computes something else."""
@@ -103,19 +131,19 @@ class Suggester:
         if current != self._revision:
             self._search, self._revision = InnerSearch(self._acquisition), current
 
-    def _first_untried(self, rows: np.ndarray, tried: np.ndarray) -> np.ndarray | None:
+    def _first_not_among(self, rows: np.ndarray, taken: np.ndarray) -> np.ndarray | None:
         tolerance = np.where(self._space.is_continuous, SAME_POINT, 0.0)
         for row in rows:
-            if not (np.abs(tried - row) <= tolerance).all(axis=1).any():
+            if not (np.abs(taken - row) <= tolerance).all(axis=1).any():
                 return row.copy()
         return None
 
-    def _any_untried(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-        """List a space that may be nearly used up; in a larger one, random draws soon succeed."""
-        space = self._space
-        if space.size <= 2 * len(tried):
-            return self._first_untried(rng.permutation(space.all_rows()), tried)
-        row = None
-        while row is None:
-            row = self._first_untried(space.from_unit(rng.random((64, tried.shape[1]))), tried)
-        return row
+
+def _is_informative(Y: np.ndarray) -> bool:
+    """Whether some results are better than others, if only for not having failed."""
+    known = np.isfinite(Y)
+    if not known.any(axis=0).all():
+        return False
+    return not known[:, 0].all() or (
+        len(Y) >= 3 and bool((np.nanmin(Y, 0) < np.nanmax(Y, 0)).any())
+    )

@@ -17,16 +17,15 @@ from gpbo.core.hyperparameters import flat, with_values
 from gpbo.core.inference import maximize
 from gpbo.core.linalg import padded_size
 from gpbo.core.noise import Noise
-from gpbo.core.predictive import Predictive
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
-from gpbo.tuning.prior import prior_gp, with_curves
-from gpbo.tuning.values import cap_outliers, to_unit
+from gpbo.tuning.goal import Goal
+from gpbo.tuning.prior import SEARCHING, Stance, prior_gp, with_curves
+from gpbo.tuning.values import Units, cap_outliers, extended
 
 SMALLEST_SIZE = 64
 MAX_FITTED = 256  # results that the hyperparameters are fitted to
 MAX_CONDITIONED = 1000  # results that the posterior is conditioned on
-MAX_FAILED = 256  # the most recent failures, whose surroundings count as explored
 
 # A warm start tracks one optimum cheaply; an occasional cold one can find a better one.
 WARM_EVERY, COLD_EVERY = 2, 10  # results
@@ -45,39 +44,101 @@ def tuner_settings() -> Iterator[None]:
         yield
 
 
-class Surrogate(NamedTuple):
-    """A GP conditioned on the results so far, and what a search needs to know about it."""
+class Extent(NamedTuple):
+    """The box that holds the space and every result, which the model sees as the unit cube.
 
-    conditioned: Conditioned
-    best: Any  # the lowest posterior mean at any result, in warped units
-    ranked: np.ndarray  # the results' rows, lowest posterior mean first
-    ends: tuple[float, float]  # the values at u = 0 and u = 1
+    So narrowing a range changes where the search may go, and not what the model believes.
+    """
+
+    origin: np.ndarray
+    width: np.ndarray
+
+    @classmethod
+    def of(cls, space: Space, X: np.ndarray) -> "Extent":
+        """Options keep their codes, and a label is the same for every row."""
+        is_number = space.n_options == 0
+        low, high = X.min(axis=0, initial=0.0), np.vstack([X, space.tops]).max(axis=0)
+        width = np.where(is_number & (high > low), high - low, 1.0)
+        return cls(np.where(is_number, low, 0.0), np.where(space.is_label, np.inf, width))
+
+    def points(self, rows: Any) -> Any:
+        """Rows as the kernel reads them, in NumPy or in JAX."""
+        return with_curves((rows - self.origin) / self.width)
+
+
+class Outcome(NamedTuple):
+    """How one outcome is modelled. Less of it is better."""
+
+    is_choice: tuple[bool, ...]
+    noise_std: float = 0.0  # if it is known
+    is_limited: bool = False
+
+    @classmethod
+    def over(cls, space: Space, goal: Goal, name: str) -> "Outcome":
+        """The outcome of this name, at the points of this space."""
+        return cls(choices_of(space), goal.noise_std.get(name, 0.0), name in goal.limits)
+
+    def scaled(self, y: np.ndarray) -> tuple[np.ndarray, Units]:
+        """The values as u, and the way back."""
+        y = y if self.is_limited else cap_outliers(y)  # a cap could take a value across its limit
+        units = Units.spanning(y)
+        if self.noise_std:  # which holds in the outcome's own units, so there is no warp
+            u = units.to_unit(y)
+            half = max(units.half * u.std(), self.noise_std / 2)
+            units = Units(units.from_unit(u.mean()), half)
+        return units.to_unit(y), units
+
+    def problem(
+        self, points: np.ndarray, u: np.ndarray, units: Units, stance: Stance
+    ) -> tuple[GP, Exact]:
+        """The prior, and the results that its hyperparameters are fitted to."""
+        sample = representatives(u, MAX_FITTED, n_best=1)
+        solver = solver_of(points[sample], u[sample])
+        if self.noise_std:
+            variance = (self.noise_std / 2 / units.half) ** 2
+            return prior_gp(self.is_choice, stance, known_variance=variance), solver
+        return prior_gp(self.is_choice, stance, u[sample]), solver
+
+
+class Surrogate(NamedTuple):
+    """A GP conditioned on one outcome's results, in warped units."""
+
+    gp: GP
+    units: Units
+    points: np.ndarray
+    z: np.ndarray
+    conditioned: Conditioned  # of the kernel and the mean alone
+    means: np.ndarray  # at every result, of which `points` may hold only some
 
     @property
     def kernel(self) -> Any:
         """The fitted `TunerKernel`."""
-        return self.conditioned.gp.kernel
+        return self.gp.kernel
 
-    def predict(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard deviation of the noise-free objective, in its own units."""
-        (mean, std), (low, high) = self._predictive(rows).moments(), self.ends
-        return low + (high - low) * mean, (high - low) * std
+    def warped(self, y: np.ndarray) -> np.ndarray:
+        """Any values in warped units."""
+        return extended(self.gp.warp, self.units.to_unit(y))
 
-    def interval(self, rows: np.ndarray, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """The ends of a central credible interval, which is skewed if the values are."""
-        (lower, upper), (low, high) = self._predictive(rows).interval(level), self.ends
-        return low + (high - low) * lower, low + (high - low) * upper
+    def mean_at(self, points: np.ndarray) -> np.ndarray:
+        """The posterior mean."""
+        return self.gp.mean + self.conditioned.mean(points) if len(points) else np.empty(0)
 
-    def _predictive(self, rows: np.ndarray) -> Predictive:
-        with tuner_settings():
-            return Predictive.of([self.conditioned], with_curves(rows), latent=True)
+    def pretending(self, points: np.ndarray, z: np.ndarray) -> Conditioned:
+        """The posterior if these values were known too, so that a search is not curious there."""
+        if not len(points):
+            return self.conditioned
+        noise = self.gp.noise.variance
+        noises = np.r_[np.full(len(self.z), noise), np.full(len(z), min(noise, 1e-6))]
+        size = len(self.conditioned.support)
+        solver = solver_of(np.vstack([self.points, points]), np.r_[self.z, z], noises, size)
+        return solver.condition(self.conditioned.gp)[0]
 
 
 class Fitter:
     """Fits a growing set of results again and again, each time starting from the last fit."""
 
-    def __init__(self, space: Space) -> None:
-        self._is_choice = tuple((space.n_options > 0).tolist())
+    def __init__(self, outcome: Outcome) -> None:
+        self._outcome = outcome
         self._gp: GP
         self._values: np.ndarray  # its hyperparameters, for the next warm start
         self._fitted_values = np.empty(0)
@@ -85,58 +146,46 @@ class Fitter:
 
     @tuner_settings()
     def fit(
-        self,
-        X: np.ndarray,
-        y: np.ndarray,
-        pending: np.ndarray | None = None,
-        failed: np.ndarray | None = None,
+        self, points: np.ndarray, y: np.ndarray, ranks: np.ndarray, size: int | None = None
     ) -> Surrogate:
-        """Fit finite values y at rows X.
-
-        The model then pretends that the pending and failed rows gave what it predicts for them, so
-        that a search is no longer curious about them. A pending row is also taken not to improve.
-        """
-        pending = X[:0] if pending is None else pending
-        failed = X[:0] if failed is None else failed[-MAX_FAILED:]
-        kept, capped = _representatives(y, MAX_CONDITIONED, MAX_CONDITIONED // 2), cap_outliers(y)
-        X, u = X[kept], to_unit(capped)[kept]
-        if steps := self._steps_due(y):
-            sample = _representatives(u, MAX_FITTED, n_best=1)
-            self._refit(X[sample], u[sample], **steps)
-            self._fitted_values = y.copy()
+        """Fit finite values y, padded to `size`. Of very many, those of lowest rank come first."""
+        kept = representatives(ranks, MAX_CONDITIONED, MAX_CONDITIONED // 2)
+        u, units = self._outcome.scaled(y)
+        if (steps := self._steps_due(y)) is not None:
+            prior, solver = self._outcome.problem(points, u, units, SEARCHING)
+            self._refit(prior, solver, *steps)
         gp = self._gp._replace(warp=self._gp.warp.calibrated(u, True))
 
         # Warped here, since a pretended value may lie where no u does.
-        bare, z = GP(Noise(0.0), gp.kernel, mean=gp.mean), gp.warp.apply(u)
-        noise, points = np.full(len(u), gp.noise.variance), with_curves(X)
-        size = padded_size(len(X) + len(pending) + len(failed), SMALLEST_SIZE)
-        conditioned, _ = Exact(Rows.padded(points, z, noise, size)).condition(bare)
-        means = z - noise * np.asarray(conditioned.posterior.alpha)[: len(z)]
-        if len(unseen := np.vstack([pending, failed])):
-            points = np.vstack([points, with_curves(unseen)])
-            pretended = gp.mean + conditioned.mean(points[len(X) :])
-            z = np.r_[z, pretended[: len(pending)].clip(means.min()), pretended[len(pending) :]]
-            noise = np.r_[noise, np.full(len(unseen), min(noise[0], 1e-6))]
-            conditioned, _ = Exact(Rows.padded(points, z, noise, size)).condition(bare)
-        ends = y.min(), capped.max()
-        return Surrogate(conditioned._replace(gp=gp), means.min(), X[np.argsort(means)], ends)
+        means = gp.warp.apply(u)
+        points, z, noise = points[kept], means[kept], gp.noise.variance
+        bare = GP(Noise(0.0), gp.kernel, mean=gp.mean)
+        conditioned, _ = solver_of(points, z, noise, size).condition(bare)
+        means[kept] -= noise * np.asarray(conditioned.posterior.alpha)[: len(z)]
+        return Surrogate(gp, units, points, z, conditioned, means)
 
-    def _steps_due(self, y: np.ndarray) -> dict[str, int]:
-        """How far to climb from a warm and a cold start; nothing if the last fit will still do."""
+    def _steps_due(self, y: np.ndarray) -> tuple[int, int] | None:
+        """How far to climb from a warm and a cold start; None if the last fit will still do."""
+        if y.min() == y.max():  # a fit would conclude that there is nothing to find
+            self._fitted_values = y[:0]
+            return 0, 0
         n_new = len(y) - len(self._fitted_values)
         corrected = not np.isin(self._fitted_values, y).all()
         if corrected or n_new > len(y) / 3:  # the last fit, if any, says little about these data
+            steps = 0, FIRST_STEPS
+        elif len(y) - self._count_at_cold_start >= COLD_EVERY:
+            steps = WARM_STEPS, COLD_STEPS
+        elif n_new >= WARM_EVERY:
+            steps = WARM_STEPS, 0
+        else:
+            return None
+        self._fitted_values = y.copy()
+        if steps[1]:
             self._count_at_cold_start = len(y)
-            return {"cold": FIRST_STEPS}
-        if len(y) - self._count_at_cold_start >= COLD_EVERY:
-            self._count_at_cold_start = len(y)
-            return {"warm": WARM_STEPS, "cold": COLD_STEPS}
-        return {"warm": WARM_STEPS} if n_new >= WARM_EVERY else {}
+        return steps
 
-    def _refit(self, X: np.ndarray, u: np.ndarray, warm: int = 0, cold: int = 0) -> None:
-        solver = Exact(Rows.padded(with_curves(X), u, size=padded_size(len(u), SMALLEST_SIZE)))
-        prior = prior_gp(u, self._is_choice)
-        starts = [(prior, cold)] if cold else []
+    def _refit(self, prior: GP, solver: Exact, warm: int, cold: int) -> None:
+        starts = [(prior, cold)] if cold or not warm else []
         if warm:
             numbers = flat(prior)
             starts.append((with_values(prior, self._values.clip(numbers.low, numbers.high)), warm))
@@ -145,17 +194,19 @@ class Fitter:
         self._values, self._gp = flat(best).value, best.settled()
 
 
-def fit_surrogate(space: Space, X: np.ndarray, y: np.ndarray) -> Surrogate:
-    """Model the values y at the (n, d) encoded rows X. Failed trials, marked NaN, are left out."""
-    succeeded = np.isfinite(y)
-    if not succeeded.any():
-        raise ValueError("There is nothing to model yet: no trial has finished with a value.")
-    if not space.free_names:
-        raise ValueError("There is nothing to model: every parameter of the space is fixed.")
-    return Fitter(space).fit(X[succeeded], y[succeeded])
+def choices_of(space: Space) -> tuple[bool, ...]:
+    """Which coordinates the kernel reads as codes of options."""
+    return tuple((space.n_options > 0).tolist())
 
 
-def _representatives(values: np.ndarray, limit: int, n_best: int) -> np.ndarray:
+def solver_of(
+    points: np.ndarray, y: np.ndarray, own_variance: Any = 0.0, size: int | None = None
+) -> Exact:
+    """The rows, padded to the tuner's ladder of sizes."""
+    return Exact(Rows.padded(points, y, own_variance, size or padded_size(len(y), SMALLEST_SIZE)))
+
+
+def representatives(values: np.ndarray, limit: int, n_best: int) -> np.ndarray:
     """At most `limit` indices: those of the lowest values, then others evenly spaced in rank."""
     if len(values) <= limit:
         return np.arange(len(values))

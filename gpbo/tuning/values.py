@@ -9,7 +9,7 @@ of magnitude. A small b is its mirror image, for a narrow well in a wide plateau
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -31,14 +31,34 @@ def cap_outliers(y: np.ndarray) -> np.ndarray:
     return y
 
 
-def to_unit(y: np.ndarray) -> np.ndarray:
-    """u for each value; zeros if they are all equal."""
-    heights = y / 2 - y.min() / 2
-    return heights / (heights.max() or 1.0)
+class Units(NamedTuple):
+    """The straight line between an outcome's own units and u."""
+
+    origin: float
+    half: float  # of the change that takes u from 0 to 1; 0 for a constant
+
+    @classmethod
+    def spanning(cls, y: np.ndarray) -> "Units":
+        """Those in which the values run from 0 to 1."""
+        return cls(y.min(), y.max() / 2 - y.min() / 2)
+
+    def to_unit(self, y: Any) -> Any:
+        """u at y."""
+        return (y / 2 - self.origin / 2) / (self.half or 1.0)
+
+    def from_unit(self, u: Any) -> Any:
+        """y at u."""
+        return 2 * (self.origin / 2 + self.half * u)
 
 
-def learnable_warp(u: np.ndarray) -> Warp:
-    """The warp of these values, whose shifts are yet to be fitted."""
+def extended(warp: Warp, u: np.ndarray) -> np.ndarray:
+    """z at any u: beyond the values seen, where the warp has its poles, it goes on straight."""
+    seen = u.clip(0, 1)
+    return warp.apply(seen) + warp.slope(seen) * (u - seen)
+
+
+def learnable_warp(u: np.ndarray, reluctance: float) -> Warp:
+    """The warp of these values, which pays `reluctance` nats for each e-fold off a shift."""
     levels = np.unique(u)
     smallest, inner = np.full(2, IDENTITY_SHIFT), np.array([0.0, 1.0])
     if len(levels) > 2:
@@ -47,8 +67,7 @@ def learnable_warp(u: np.ndarray) -> Warp:
         smallest = np.maximum(0.1 * np.array([levels[quartile], 1 - levels[-1 - quartile]]), 1e-100)
         inner = levels[[1, -2]]
     start = np.maximum([np.median(u), 1 - np.median(u)], smallest)
-    prior = Gamma(0.3, 0.0)  # no warp without evidence
-    shifts = Hyperparameter(start, smallest, IDENTITY_SHIFT, prior)
+    shifts = Hyperparameter(start, smallest, IDENTITY_SHIFT, Gamma(reluctance, 0.0))
     return StandardizingWarp(anchors=np.array([0.0, 1.0]), shifts=shifts, inner=inner)
 
 

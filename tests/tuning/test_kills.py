@@ -42,6 +42,22 @@ def test_the_same_call_finishes_a_killed_study_with_the_real_model(scripts):
     assert sorted(os.listdir()) == ["calls", "study.db"]
 
 
+def test_a_killed_study_keeps_its_queue_outcomes_and_limits(scripts):
+    script = """
+        def objective(params):
+            log("calls", params["x"])
+            if len(logged("calls")) == 2:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return {"value": params["x"], "ms": 1 - params["x"]}
+
+        minimize(objective, LINE, 3, path="study.db", limits={"ms": (None, 0.6)}, progress=False,
+                 start=[{"x": 0.25}, {"x": 0.5}, {"x": 0.75}], allowed=lambda p: p["x"] != 0.5)
+    """
+    assert (scripts.run(script), scripts.run(script)) == (-signal.SIGKILL, 0)
+    assert logged("calls") == [0.25, 0.5, 0.5, 0.75]
+    assert Study.load("study.db").best_trial.outcomes == {"value": 0.75, "ms": 0.25}
+
+
 def test_kills_at_random_moments_lose_and_repeat_no_finished_trial(scripts):
     script = """
         def objective(params):

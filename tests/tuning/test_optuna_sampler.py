@@ -37,10 +37,8 @@ def test_conditional_parameters_and_every_distribution_work_and_repeat_by_seed()
 
     study = run()
     assert [t.params for t in study.trials] == [t.params for t in run().trials]
-    shared = study.sampler.infer_relative_search_space(study, study.trials[-1])
-    assert list(shared) == ["batch", "drop", "kind", "rate"]
-    last = study.trials[-1]
-    assert last.params["rate"] == last.system_attrs["gpbo:suggestion"]["rate"]
+    for trial in study.trials[-6:]:
+        assert trial.system_attrs["gpbo:suggestion"].keys() == trial.params.keys()
 
 
 def test_the_model_sees_failed_pruned_and_running_trials():
@@ -67,12 +65,12 @@ def test_the_model_sees_failed_pruned_and_running_trials():
             trial.report(value, step=0)
         study.tell(trial, state=optuna.trial.TrialState.PRUNED)
     with pytest.warns(UserWarning, match="out of range"):
-        study.tell(start(7), 2)
+        study.tell(start(1.5), 2)
     start(0.8)
 
     assert study.ask().suggest_float("x", 0, 1) == 0.95
-    assert (seen["X"], seen["pending"]) == ([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7], [0.8])
-    np.testing.assert_array_equal(seen["y"], [-1, -3, math.nan, math.nan, -2, 0, math.nan])
+    assert (seen["X"], seen["pending"]) == ([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 1.5], [0.8])
+    np.testing.assert_array_equal(seen["y"], [-1, -3, math.nan, math.nan, -2, 0, math.nan, -2])
 
 
 def test_a_sampler_used_for_a_new_study_of_the_same_name_forgets_the_old_points():
@@ -103,7 +101,54 @@ def test_threads_and_a_pickled_sampler_resume_a_stored_study(tmp_path):
     storage.engine.dispose()
 
 
-def test_several_objectives_are_refused():
-    study = optuna.create_study(sampler=Sampler(), directions=["minimize", "maximize"])
-    with pytest.raises(ValueError, match="one objective"):
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
+def test_a_constraint_is_honoured():
+    def objective(trial):
+        a, b = trial.suggest_float("a", -2, 2), trial.suggest_float("b", -2, 2)
+        trial.set_constraint("gap", a + 1 - b)
+        return a**2 + b**2
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=40)
+    assert study.best_value == pytest.approx(0.5, rel=0.01)
+
+
+def test_the_model_goes_on_after_a_range_changes():
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    for high, n_trials in (1, 10), (5, 20):
+
+        def objective(trial, high=high):
+            x, y = trial.suggest_float("x", 0, high), trial.suggest_float("y", 0, high)
+            return (x - 3) ** 2 + (y - 2) ** 2
+
+        study.optimize(objective, n_trials=n_trials)
+    assert study.best_value < 1e-3
+    assert all(trial.params == trial.system_attrs["gpbo:suggestion"] for trial in study.trials[1:])
+
+
+def test_a_choice_of_model_is_covered_without_a_repeat():
+    def objective(trial):
+        model = trial.suggest_categorical("model", ["tree", "knn", "mean"])
+        if model == "mean":
+            return 9
+        size = trial.suggest_int("size", *((1, 3) if model == "tree" else (11, 14)))
+        return size + (model == "knn" and trial.suggest_categorical("weighted", [False, True]))
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=12)
+    assert len({repr(trial.params) for trial in study.trials}) == 1 + 3 + 4 * 2
+
+
+def test_two_objectives_are_traded_off_and_five_are_refused():
+    def objective(trial):
+        x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", -1, 1)
+        return x**2 + y**2, -((x - 1) ** 2) - y**2
+
+    study = optuna.create_study(sampler=Sampler(seed=0), directions=["minimize", "maximize"])
+    study.optimize(objective, n_trials=24)
+    on_front = [trial.params["x"] for trial in study.trials if abs(trial.params["y"]) < 0.05]
+    assert len(on_front) >= 12 and np.diff(sorted([0, *on_front, 1])).max() < 0.2
+
+    study = optuna.create_study(sampler=Sampler(), directions=["minimize"] * 5)
+    with pytest.raises(ValueError, match="1 to 4 objectives"):
         study.ask().suggest_float("x", 0, 1)

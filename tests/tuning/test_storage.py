@@ -193,7 +193,7 @@ def test_a_read_only_study_of_any_version_can_be_read_and_a_write_names_the_caus
         for _ in range(2):
             study = Study.load("study.db")
             assert study.best_value == 0.39
-            MIGRATIONS.append(("ALTER TABLE trials ADD COLUMN outcomes TEXT",))
+            MIGRATIONS.append(("ALTER TABLE trials ADD COLUMN unit TEXT",))
         for write in (
             lambda: study.tell(3, 1),
             lambda: study.optimize(len, 9),

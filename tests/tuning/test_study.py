@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from tuning_tools import LINE, TESTS, Study, statuses, suggesting
 
-from bo_space import Choice, Integer, Real
+from bo_space import Choice, Integer, Mixture, Real
 from bo_study import SpaceExhausted, StudyFileError
 
 LAB = {"heat": Real(20, 80), "salt": Choice(["none", "NaCl"])}
@@ -121,7 +121,10 @@ def test_a_new_parameter_needs_its_value_so_far():
         (lambda study: study.tell(1, True), "one number"),
         (lambda study: study.tell(1, np.ones(2)), "one number"),
         (lambda study: study.tell(1, 1, info={1, 2}), "info must be JSON"),
-        (lambda study: study.tell(1, 1, params={"heat": 90}), "heat=90.0 is outside.*update_space"),
+        (
+            lambda study: study.tell(1, 1, params={"heat": 900}),
+            "heat=900.0 is outside.*update_space",
+        ),
         (lambda study: study.tell(0, 1), "already told 0.5.*correct"),
         (lambda study: study.tell(7, 1), "Trial 7 is unknown"),
         (lambda study: study.cancel(-1), "Trial -1 is unknown"),
@@ -132,7 +135,11 @@ def test_a_new_parameter_needs_its_value_so_far():
         (lambda study: study.add({"heat": 30}, 1), r"no value for \['salt'\]"),
         (lambda study: study.add({"heat": 30, "salt": "KCl"}, 1), "not an option"),
         (lambda study: study.add({"heat": 30, "salt": "none"}, 1, key=math.nan), "key must be"),
-        (lambda study: study.update_space(LAB | {"heat": Real(40, 80)}), "Trial 0 does not fit"),
+        (lambda study: study.update_space(LAB | {"salt": Real(0, 1)}), "Trial 0 does not fit"),
+        (lambda study: study.tell(1, {"yield": 1}), r"lacks \['value'\]"),
+        (lambda study: study.tell(1, {"value": 1, "note": "ok"}), "outcome 'note' must be one"),
+        (lambda study: study.enqueue({"heat": 30}), "no value for"),
+        (lambda study: study.ask_batch(0), "size must be"),
         (lambda study: study.recommend(level=95), "between 0 and 1"),
     ],
 )
@@ -212,8 +219,8 @@ def test_missing_newer_damaged_and_replaced_files_are_named(path):
         old.add({"x": 0}, 1)
 
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(ValueError, match="format version 2"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(ValueError, match="format version 3"):
         Study.load(path)
 
     path.write_bytes(path.read_bytes()[:5000])
@@ -237,6 +244,34 @@ def test_a_file_of_format_version_1_opens_and_resumes(path):
     assert study.trials[1].error == "ValueError: diverged"
     study.optimize(lambda params: 0.0, 3)
     assert statuses(study)[3:] == ["pending", "done"]
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+    assert Study.load(path).trials == study.trials and study.trials[0] == best
+
+
+def test_a_file_of_format_version_2_opens_and_resumes(path):
+    shutil.copy(TESTS / "fixtures" / "study_v2.db", path)
+    study = Study.load(path)
+    assert (study.direction, study.seed) == ({"yield": "maximize", "cost": "minimize"}, 7)
+    assert (study.goal.limits, study.goal.noise_std) == ({"ppm": (None, 5)}, {"yield": 2})
+    assert study.space == {
+        "stir": Choice([False, (1, 2)]),
+        "speed": Choice([1, 5, 20], ordered=True, when={"stir": (1, 2)}),
+        "blend": Mixture(["a", "b"], total=10, step=1),
+        "heat": Real(20, 60),
+    }
+    frame = study.to_frame()
+    assert frame["status"].tolist() == ["done"] * 4 + ["failed", "pending"]
+    assert frame["in_space"].tolist() == [True, False, True, True, True, True]
+    assert frame["allowed"].tolist() == [True, True, False, True, True, True]
+    assert frame["within_limits"].tolist() == [True, True, True, False, False, False]
+    (best,) = study.pareto()
+    assert best.params == {"stir": (1, 2), "speed": 5, "blend": {"a": 3, "b": 7}, "heat": 41.3}
+    assert (best.outcomes["yield"], best.history[0]["outcomes"]["yield"]) == (63, 36)
+    assert study.ask().number == 5
+    with pytest.raises(ValueError, match="allowed="):
+        study.ask()
+    assert Study.load(path, allowed=lambda params: True).ask().number == 6
 
 
 def test_threads_can_share_a_study():

@@ -4,8 +4,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from bo_plots import parameter_importance, plot_convergence, plot_importance, plot_slice
-from bo_space import Choice, Integer, Real
+from bo_plots import (
+    parameter_importance,
+    plot_convergence,
+    plot_importance,
+    plot_pareto,
+    plot_slice,
+)
+from bo_space import Choice, Integer, Mixture, Real
 from bo_study import Study
 
 ODD_NAME = r"_cost $\nope$"
@@ -59,11 +65,76 @@ def test_importance_matches_the_variances_of_an_additive_function(study):
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(shares, abs=0.04)
 
 
-def test_nothing_is_important_to_a_constant_objective():
-    study = Study({"x": Real(0, 1)})
-    for x in (0, 0.5, 1):
-        study.add({"x": x}, 3)
-    assert parameter_importance(study) == {"x": 0}
+@pytest.mark.parametrize("noise_std", [0, 5])
+def test_nothing_is_known_to_matter_to_a_constant_objective(noise_std):
+    study, random = Study(SPACE), np.random.default_rng(0)
+    for params in study.space.decode_all(study.space.from_unit(random.random((12, 3)))):
+        study.add(params, random.normal(50, noise_std))
+    assert set(parameter_importance(study).values()) == {0}
+    assert [text.get_text()[:26] for text in plot_importance(study).texts] == [
+        "Nothing is known to matter"
+    ]
+
+
+def legend(ax):
+    ax.figure.canvas.draw()
+    return {text.get_text() for text in ax.get_legend().get_texts()}
+
+
+def test_a_slice_shows_failures_and_promises_nothing_where_they_are():
+    study = Study(SPACE, allowed=lambda params: params["depth"] < 5)
+    for params in study.space.decode_all(
+        study.space.from_unit(np.random.default_rng(0).random((40, 3)))
+    ):
+        study.add(params, math.nan if params["rate"] > 0.03 else -math.log(params["rate"]))
+    n_failed = sum(trial.status == "failed" for trial in study.trials)
+
+    ax = plot_slice(study, "rate")
+    rates, predicted = line(ax, "prediction")
+    assert np.isnan(predicted[rates > 0.1]).all() and np.isfinite(predicted[rates < 0.01]).all()
+    assert len(line(ax, "failed")[0]) == n_failed and "likely to fail" in legend(ax)
+
+    ax = plot_slice(study, "rate", "depth")
+    is_blank = ax.collections[0].get_array().mask
+    assert is_blank[:, -10:].all() and is_blank[4].all() and not is_blank[:4, :25].any()
+    assert len(line(ax, "failed")[0]) == n_failed and "not allowed" in legend(ax)
+
+
+def test_shares_and_conditional_parameters_are_sliced_and_weighed():
+    space = {
+        "blend": Mixture(["a", "b", "c"], total=10),
+        "oven": Choice([False, True]),
+        "heat": Real(0, 1, when={"oven": True}),
+    }
+    study = Study(space, limits={"b": (None, 6)})
+    for params in study.space.decode_all(
+        study.space.from_unit(np.random.default_rng(0).random((40, 5)))
+    ):
+        study.add(
+            params,
+            {"value": params["blend"]["a"] + params.get("heat", -1), "b": params["blend"]["b"]},
+        )
+    assert list(parameter_importance(study)) == ["blend", "oven", "heat"]
+    assert parameter_importance(study, outcome="b")["blend"] > 0.99
+
+    shares, predicted = line(plot_slice(study, "blend.a"), "prediction")
+    assert predicted == pytest.approx(shares - 1, abs=0.1)
+    assert np.ptp(line(plot_slice(study, "heat"), "prediction")[1]) == pytest.approx(1, abs=0.1)
+    assert {"not allowed", "beyond the limits"} < legend(plot_slice(study, "blend.a", "blend.b"))
+
+
+def test_the_front_is_drawn_for_each_pair_and_excluded_trials_apart():
+    direction = {ODD_NAME: "minimize", "speed": "maximize", "size": "minimize"}
+    study = Study({"x": Real(0, 1)}, direction=direction, limits={"size": (None, 5)})
+    for outcomes in [(1, 1, 1), (2, 3, 1), (3, 2, 1), (0, 9, 9)]:
+        study.add({"x": 0.5}, dict(zip(direction, outcomes, strict=True)))
+    first, _, last = plot_pareto(study)
+    np.testing.assert_array_equal(line(first, "unbeaten"), [[1, 2], [1, 3]])
+    np.testing.assert_array_equal(line(first, "excluded"), [[0], [9]])
+    assert legend(first) == {"trial", "unbeaten", "excluded"}
+    assert (first.get_xlabel(), last.get_xlabel(), last.get_ylabel()) == tuple(direction)
+    best = line(plot_convergence(study, outcome="speed"), "best so far")
+    np.testing.assert_array_equal(best, [[0, 1, 2, 3], [1, 3, 3, 3]])
 
 
 def test_a_slice_is_the_objective_through_the_recommended_point(study):
@@ -93,4 +164,6 @@ def test_what_cannot_be_plotted_is_named(study):
         plot_slice(study, "rate", "rate")
     with pytest.raises(ValueError, match="No trial is done"):
         plot_convergence(Study(SPACE))
+    with pytest.raises(ValueError, match="needs two outcomes"):
+        plot_pareto(study)
     assert not plt.get_fignums()

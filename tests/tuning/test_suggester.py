@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import norm
 
 from bo_space import Choice, Integer, Real, Space
-from gpbo.tuning import surrogate
+from gpbo.tuning import beliefs, surrogate
 from gpbo.tuning.suggester import Suggester
 
 SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
@@ -101,7 +101,20 @@ def test_a_failing_half_is_learned_and_avoided(seed):
 def test_a_slope_that_leads_into_failures_is_followed_to_their_edge():
     _, y = run(lambda row: np.nan if row[0] > 0.7 else (row[1] - 0.4) ** 2 - row[0], 50)
     assert np.nanmin(y) < -0.69
-    assert np.isnan(y[10:]).mean() < 0.5
+    assert np.isnan(y[10:]).mean() < 0.25
+
+
+def test_a_first_success_is_followed_up():
+    space = Space({name: Integer(10, 200, step=10) for name in "abcde"})
+    target = space.encode(dict(zip("abcde", [160, 120, 80, 50, 20], strict=True)))
+    suggester, X, y = Suggester(space, 0), np.empty((0, 5)), np.empty(0)
+    for number in range(45):
+        lucky = space.encode(dict(zip("abcde", [200, 190, 190, 60, 50], strict=True)))
+        row = lucky if number == 15 else suggester.suggest(X, y, X[:0], number)
+        value = np.nan if (np.diff(row) > 0).any() else np.sum((row - target) ** 2)
+        X, y = np.vstack([X, row]), np.append(y, value)
+    assert np.isfinite(y[16:]).mean() > 0.6  # chance would give 0.013
+    assert np.nanmin(y) < y[15] / 2
 
 
 def test_failures_by_chance_do_not_hide_the_optimum():
@@ -181,6 +194,7 @@ def test_a_mixed_space_gets_valid_rows_and_its_optimum():
 def test_a_long_study_compiles_only_when_it_doubles_and_then_never(monkeypatch):
     monkeypatch.setattr(surrogate, "MAX_FITTED", 64)
     monkeypatch.setattr(surrogate, "MAX_CONDITIONED", 128)
+    monkeypatch.setattr(beliefs, "MAX_CONDITIONED", 128)
     X = np.random.default_rng(0).random((400, 2))
     y = np.array([bowl(row) for row in X])
     suggester, compiled_at = Suggester(SQUARE, 0), set()

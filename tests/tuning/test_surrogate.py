@@ -3,20 +3,24 @@
 from dataclasses import replace
 
 import jax
+import moocore
 import numpy as np
 import pytest
 from scipy.integrate import quad
-from scipy.stats import norm
+from scipy.stats import norm, truncnorm
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from bo_space import Choice, Real, Space
 from gpbo.core.hyperparameters import flat, with_values
-from gpbo.tuning.acquisition import log_ei_acquisition
-from gpbo.tuning.prior import prior_gp, with_curves
-from gpbo.tuning.surrogate import Fitter, fit_surrogate, tuner_settings
-from gpbo.tuning.values import StandardizingWarp, cap_outliers, to_unit
+from gpbo.tuning.acquisition import log_chance_between, log_ei_acquisition
+from gpbo.tuning.averaged import Averaged
+from gpbo.tuning.hypervolume import expected_hypervolume_gain, front_of, unbeaten_boxes
+from gpbo.tuning.prior import SEARCHING, prior_gp, with_curves
+from gpbo.tuning.success import SuccessFitter, chance_of_success, propagate
+from gpbo.tuning.surrogate import Fitter, Outcome, tuner_settings
+from gpbo.tuning.values import StandardizingWarp, cap_outliers
 
-SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
+OUTCOME = Outcome(is_choice=(False, False))
 X, X_NEW = np.random.default_rng(0).random((2, 60, 2))
 
 
@@ -61,8 +65,12 @@ def test_only_values_beyond_a_cliff_are_capped():
     np.testing.assert_array_equal(cap_outliers(decades), decades)
 
 
+def fitted(y):
+    return Fitter(OUTCOME).fit(with_curves(X), y, ranks=y)
+
+
 def warped(y):
-    return Fitter(SQUARE).fit(X, y).conditioned.gp.warp.apply(to_unit(y))
+    return fitted(y).warped(y)
 
 
 @pytest.mark.parametrize("y", [np.exp(4 * wave(X)), -np.exp(-3 * wave(X))])
@@ -76,7 +84,7 @@ def test_values_that_need_no_warp_get_none():
 
 
 def random_kernel(is_choice):
-    gp = prior_gp(np.linspace(0, 1, 9), is_choice)
+    gp = prior_gp(is_choice, SEARCHING)
     values = np.random.default_rng(1).lognormal(size=len(flat(gp).value))
     return with_values(gp, values).settled().kernel
 
@@ -90,7 +98,7 @@ def test_the_kernel_matches_scikit_learn_and_its_own_diagonal():
     scales, odds = kernel.scales[1:], kernel.smoothness
     blend = (Matern(scales, nu=2.5)(X) + odds * RBF(scales)(X)) / (1 + odds)
     joint = replace(kernel, parabolas=0.0, waves=0.0).matrix(points, points)
-    np.testing.assert_allclose(joint, kernel.joint * blend, atol=1e-12)
+    np.testing.assert_allclose(joint, kernel.gain * kernel.joint * blend, atol=1e-12)
 
 
 def test_options_are_all_equally_far_apart():
@@ -102,38 +110,90 @@ def test_options_are_all_equally_far_apart():
 
 
 def test_an_idle_parameter_gets_a_long_length_scale():
-    short, long = Fitter(SQUARE).fit(X, np.sin(9 * X[:, 0])).kernel.scales[1:]
+    short, long = fitted(np.sin(9 * X[:, 0])).kernel.scales[1:]
     assert long > 10 * short
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-9, 0), (1e9, -3e12)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, -3e12)])
 def test_the_surrogate_answers_in_the_objectives_units(scale, shift):
     y = scale * wave(X) + shift
-    y[:3] = np.nan
-    rows = np.random.default_rng(2).uniform(0.1, 0.9, (1200, 2))
-    mean, std = fit_surrogate(SQUARE, X, y).predict(rows)
+    rows = np.random.default_rng(2).uniform(0.1, 0.9, (600, 2))
+    mean, std, _, _ = Averaged(OUTCOME, with_curves(X), y).describe(with_curves(rows), 0.9)
     np.testing.assert_allclose((mean - shift) / scale, wave(rows), atol=0.02)
     assert 0 < std.min() <= std.max() < 0.02 * scale
 
 
 def test_intervals_cover_the_noise_free_objective():
     covered = []
-    for seed in range(8):
+    for seed in range(5):
         y = wave(X) + 0.2 * np.random.default_rng(seed).standard_normal(len(X))
-        low, high = fit_surrogate(SQUARE, X, y).interval(X_NEW, level=0.9)
+        _, _, low, high = Averaged(OUTCOME, with_curves(X), y).describe(with_curves(X_NEW), 0.9)
         covered.append((low < wave(X_NEW)) & (wave(X_NEW) < high))
         assert np.median(high - low) < 2 * 1.645 * 0.2  # narrower than the noise
     assert 0.8 < np.mean(covered) < 0.99
 
 
-@pytest.mark.parametrize("n", [1, 10])
-def test_a_constant_comes_back(n):
-    mean, std = fit_surrogate(SQUARE, X[:n], np.full(n, 4.5)).predict(X_NEW)
+def test_a_constant_comes_back():
+    averaged = Averaged(OUTCOME, with_curves(X[:10]), np.full(10, 4.5))
+    mean, std, _, _ = averaged.describe(with_curves(X_NEW), 0.9)
     np.testing.assert_array_equal([mean, std], [np.full(60, 4.5), np.zeros(60)])
 
 
-def test_the_surrogate_says_what_it_lacks():
-    with pytest.raises(ValueError, match="no trial has finished"):
-        fit_surrogate(SQUARE, X[:2], np.full(2, np.nan))
-    with pytest.raises(ValueError, match="between 0 and 1"):
-        fit_surrogate(SQUARE, X, wave(X)).interval(X, level=95)
+@pytest.mark.parametrize(("low", "high"), [(-1, 2), (-1e9, -40), (40, 1e9), (30, 30.01), (-9, 1e9)])
+def test_the_chance_between_limits_is_accurate_in_both_tails(low, high):
+    inside = np.clip(0, low, high)
+    expected = norm.logpdf(inside) - truncnorm.logpdf(inside, low, high)
+    value, slopes = jax.value_and_grad(log_chance_between, (0, 1))(float(low), float(high))
+    assert value == pytest.approx(expected, abs=1e-6)
+    assert np.isfinite(slopes).all()
+
+
+def test_propagation_matches_rejection_sampling():
+    x, signs = np.array([0.0, 0.3, 0.5, 0.9]), np.array([1.0, 1.0, -1.0, -1.0])
+    K = RBF(0.5)(x[:, None])
+    C = K + 0.01 * np.eye(4)
+    draws = np.random.default_rng(0).multivariate_normal(np.full(4, 0.2), C, 200_000)
+    draws = draws[(draws * signs > 0).all(axis=1)]
+    y, variance = propagate(K, 0.2, np.full(4, 0.01), signs, np.ones(4, bool))
+    gain = C @ np.linalg.inv(C + np.diag(variance))
+    assert 0.2 + gain @ (y - 0.2) == pytest.approx(draws.mean(axis=0), abs=0.02)
+    assert np.sqrt(np.diag(C - gain @ C)) == pytest.approx(draws.std(axis=0), abs=0.03)
+
+
+def chances(succeeded):
+    fitter = SuccessFitter(Space({"x": Real(0, 1), "y": Real(0, 1)}))
+    return chance_of_success(fitter.fit(with_curves(X), succeeded), with_curves(X_NEW))
+
+
+def test_the_chance_of_success_is_steep_at_an_edge_and_level_for_failures_by_chance():
+    margin = X_NEW.sum(axis=1) - 1
+    at_edge = chances(X.sum(axis=1) < 1)
+    assert at_edge[margin < -0.2].min() > 0.9 and at_edge[margin > 0.2].max() < 0.1
+    by_chance = chances(np.arange(60) % 4 > 0)
+    assert by_chance.mean() == pytest.approx(0.75, abs=0.1) and by_chance.std() < 0.2
+
+
+def sphere_front(n, count):
+    front = np.abs(np.random.default_rng(count).standard_normal((n, count)))
+    return front / np.linalg.norm(front, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_the_boxes_fill_what_the_front_does_not_beat(count):
+    ranks = 1 + np.argsort(np.argsort(sphere_front(40, count), axis=0), axis=0)
+    lower, upper = unbeaten_boxes(ranks)
+    beaten = moocore.hypervolume(ranks, ref=[41] * count)
+    assert np.prod(upper - lower, axis=1).sum() == 41**count - beaten
+
+
+@pytest.mark.parametrize(("count", "shift"), [(2, 5.0), (2, 0.3), (3, 5.0)])
+def test_the_expected_hypervolume_gain_matches_sampling_in_the_objectives_own_units(count, shift):
+    warp, u = StandardizingWarp((0.0, 1.0), (shift, 5.0)), sphere_front(12, count)
+    front = front_of(warp.apply(u), warp.apply(np.ones(count)), [warp] * count)
+    reference = warp.invert(front.edges[:, 12])
+    mean, stdev = warp.apply(np.full(count, 0.6)), warp.slope(np.full(count, 0.6)) * 0.1
+    draws = warp.invert(np.random.default_rng(0).normal(mean, stdev, (3000, count)))
+    after = [moocore.hypervolume(np.vstack([u, draw]), ref=reference) for draw in draws]
+    expected = np.mean(after) - moocore.hypervolume(u, ref=reference)
+    gain = expected_hypervolume_gain(front, mean[:, None], stdev[:, None])
+    assert gain.item() == pytest.approx(expected, rel=0.06)

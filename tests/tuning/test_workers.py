@@ -8,8 +8,11 @@ import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import nbformat
+import psutil
 import pytest
 from nbclient import NotebookClient
 from tuning_tools import (
@@ -25,7 +28,7 @@ from tuning_tools import (
     wait_until,
 )
 
-from bo_space import Choice
+from bo_space import Choice, Mixture
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -57,6 +60,48 @@ def test_local_workers_are_other_processes_with_capped_threads(monkeypatch):
     study = minimize(objective, LINE, 4, n_parallel=2)
     assert all(1 <= trial.value <= max(1, os.cpu_count() // 2) for trial in study.trials)
     assert not multiprocessing.active_children()
+
+
+class SlowToLoad:
+    """An objective with heavy imports, which hangs in a program of its own at x = 0."""
+
+    def __init__(self, programs):
+        self.programs = programs
+
+    def __call__(self, params):
+        raise AssertionError("It must run in a worker.")
+
+    def __reduce__(self):
+        def load(programs):
+            def objective(params):
+                if params["x"] == 0:
+                    program = subprocess.Popen([sys.executable, "-c", "while True: pass"])
+                    Path(programs).write_text(str(program.pid))
+                    program.wait()
+                return params["x"]
+
+            time.sleep(2.5)
+            return objective
+
+        return load, (self.programs,)
+
+
+@pytest.mark.parametrize("n_parallel", [None, 2])
+def test_a_hung_trial_is_ended_and_fails_and_start_up_is_not_counted(tmp_path, n_parallel):
+    objective, space = SlowToLoad(tmp_path / "programs"), {"x": Choice([0, 1, 2])}
+    study = minimize(objective, space, 3, start=[{"x": 0}], trial_timeout=2, n_parallel=n_parallel)
+    hung = study.trials[0]
+    assert statuses(study) == ["failed", "done", "done"] and "trial_timeout" in hung.error
+    assert hung.seconds >= 2 and (hung.attempts, hung.deaths) == (1, 0)
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(objective.programs.read_text())).status() == "zombie"
+    assert not multiprocessing.active_children()
+
+
+def test_an_executor_cannot_end_a_trial_so_the_option_is_refused(tmp_path):
+    with ThreadPoolExecutor() as pool, pytest.raises(ValueError, match="needs local workers"):
+        minimize(len, LINE, 1, path=tmp_path / "a", n_parallel=1, executor=pool, trial_timeout=9)
+    assert not list(tmp_path.iterdir())
 
 
 def deadly_study(calls, **workers):
@@ -197,6 +242,21 @@ def test_dask_never_reuses_the_result_of_an_equal_point(client, tmp_path):
     executor = client.get_executor(pure=True)
     study.optimize(lambda params: log(calls, 0) or 1, 6, n_parallel=3, executor=executor)
     assert len(logged(calls)) == 6
+
+
+def test_outcomes_rules_and_starting_points_work_on_dask(client):
+    study = minimize(
+        lambda params: params["blend"],
+        {"blend": Mixture(["a", "b"], total=9, step=1)},
+        5,
+        direction={"a": "maximize", "b": "maximize"},
+        allowed=lambda params: params["blend"]["a"] > 2,
+        start=[{"blend": {"a": 9}}],
+        n_parallel=3,
+        executor=client.get_executor(),
+    )
+    assert [trial.outcomes for trial in study.trials] == [t.params["blend"] for t in study.trials]
+    assert len(study.pareto()) == 5 and study.trials[0].outcomes == {"a": 9, "b": 0}
 
 
 def test_a_timeout_lets_dasks_running_trials_finish_and_starts_no_queued_one(client, tmp_path):

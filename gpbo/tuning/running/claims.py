@@ -1,8 +1,9 @@
 """Which run evaluates which trial, when runs share a study and any of them may be killed.
 
-A pending trial is in one of three states:
+A pending trial is in one of four states:
 
     by hand       attempts == 0                  left alone until it is told
+    queued        marked so                      run before any new point
     running       has an owner                   counts toward n_trials
     interrupted   attempts > 0, and no owner     run again before any new point
 
@@ -12,9 +13,7 @@ unlike a process id it is never reused. Only a killed run leaves its file behind
 """
 
 import glob
-import math
 import os
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -64,7 +63,7 @@ class Claims:
             yield
 
     def claim(self, accept_suspect: bool) -> Trial | None:
-        """Take an interrupted trial or else a new one; None if there is nothing to start now.
+        """Take a waiting trial or else a new one; None if there is nothing to start now.
 
         A suspect is a trial that has seen its process die. If it is next in line and not
         accepted, nothing is started.
@@ -77,8 +76,7 @@ class Claims:
                 trials = self._storage.trials
                 if sum(t.is_finished or t.owner is not None for t in trials) >= self._n_trials:
                     return None
-                started = (t for t in trials if t.status == "pending" and t.attempts)
-                if waiting := next((t for t in started if t.owner is None), None):
+                if waiting := next((trial for trial in trials if trial.is_waiting), None):
                     return self._take(waiting) if accept_suspect or not waiting.deaths else None
                 if draft is not None and draft.is_current(self._storage):
                     return self._take(draft.trial)
@@ -94,8 +92,14 @@ class Claims:
             if trial.status != "pending":
                 return trial
             error = (raised.message, raised.type_name) if raised else ()
-            trial = replace(trial, seconds=evaluation.seconds).with_result(evaluation.value, *error)
-            return self._storage.save(trial)
+            trial = replace(trial, seconds=evaluation.seconds)
+            if not evaluation.timed_out:
+                return self._storage.save(
+                    self._storage.goal.ended(trial, evaluation.result, *error)
+                )
+            cause = f"It was ended after {evaluation.seconds:.1f} s, by trial_timeout."
+            notify(f"Trial {number} failed. {cause}")
+            return self._storage.save(trial.failed(cause))
 
     def record_death(self, number: int) -> Trial:
         """Note that a trial's worker died: it is run again, or fails the second time."""
@@ -108,7 +112,7 @@ class Claims:
         return any(trial.owner not in (None, self._owner) for trial in self._storage.trials)
 
     def _take(self, trial: Trial) -> Trial:
-        trial = replace(trial, attempts=trial.attempts + 1, started=time.time())
+        trial = replace(trial.handed_out(), attempts=trial.attempts + 1)
         return self._storage.save(replace(trial, owner=self._owner, in_process=self._in_process))
 
     def _free_trials(self, own: bool) -> None:
@@ -153,4 +157,4 @@ def _after_death(trial: Trial) -> Trial:
         return trial
     error = "The process died twice while evaluating this point (a crash, sys.exit or no memory)."
     notify(f"Trial {trial.number} failed. {error}")
-    return trial.with_result(math.nan, error, DEATH_TYPE)
+    return trial.failed(error, DEATH_TYPE)

@@ -1,5 +1,6 @@
 """One call of the objective, here or in another process. Workers import little but this."""
 
+import copy
 import math
 import time
 import traceback
@@ -12,7 +13,8 @@ from typing import Any
 
 import cloudpickle
 
-from bo_trial import as_value
+from bo_trial import Result, as_result
+from gpbo.tuning.goal import Goal
 
 Objective = Callable[[dict[str, Any]], Any]
 
@@ -77,11 +79,18 @@ class Raised:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What came of a call: a value, which is NaN if the objective raised."""
+    """What came of a call: a result, which is NaN if the objective raised or took too long."""
 
-    value: float
+    result: Result
     seconds: float
     raised: Raised | None = None
+    timed_out: bool = False
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether it holds a number worth keeping."""
+        values = self.result.values() if isinstance(self.result, dict) else [self.result]
+        return any(map(math.isfinite, values))
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,7 @@ class Job:
 
     objective: PortableObjective
     params: dict[str, Any]
+    goal: Goal
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -107,8 +117,14 @@ def evaluate(job: Job, deadline: float = math.inf) -> Evaluation | None:
     objective = job.objective.unpacked()
     start = time.perf_counter()
     try:
-        value = objective(dict(job.params))
+        value = objective(copy.deepcopy(job.params))
     except Exception as exception:
         return Evaluation(math.nan, time.perf_counter() - start, Raised(exception))
-    # Converting first waits for JAX, which returns before it has finished computing.
-    return Evaluation(as_value(value), time.perf_counter() - start)
+    result = as_result(value)  # this waits for JAX, which returns before it has finished computing
+    job.goal.require(result)
+    return Evaluation(result, time.perf_counter() - start)
+
+
+def prepare(objective: PortableObjective) -> None:
+    """Unpack the objective, with all that it imports, ahead of a call that is to be timed."""
+    objective.unpacked()

@@ -87,6 +87,7 @@ class Run:
         while True:
             check_ctrl_c()
             try:
+                self._workers.end_overdue()
                 for future in [future for future in self._in_flight if future.done()]:
                     if (trial := self._store(future)).is_finished and self._on_trial(trial):
                         self._stop_reason = "callback"
@@ -98,7 +99,8 @@ class Run:
                 self._in_flight = {f: t for f, t in self._in_flight.items() if not f.cancel()}
             if not self._in_flight:
                 return
-            wait(self._in_flight, timeout=POLL_SECONDS, return_when=FIRST_COMPLETED)
+            seconds = min(POLL_SECONDS, self._workers.trial_timeout / 10)
+            wait(self._in_flight, timeout=seconds, return_when=FIRST_COMPLETED)
 
     def _start_one(self, check_ctrl_c: Callable[[], None]) -> bool:
         if self._stop_reason is None and time.monotonic() >= self._deadline:
@@ -121,7 +123,8 @@ class Run:
             traceback.clear_frames(exception.__traceback__)
             exception = exception.__context__
         check_ctrl_c()
-        job, seconds_left = Job(self._objective, trial.params), self._deadline - time.monotonic()
+        job = Job(self._objective, trial.params, self._storage.goal)
+        seconds_left = self._deadline - time.monotonic()
         try:
             self._in_flight[self._workers.submit(job, seconds_left)] = trial
         except SystemExit:  # uncounted, this point would end every later run too
@@ -138,7 +141,9 @@ class Run:
                 "kept. Call again with a working executor to go on."
             )
         try:
-            if is_lost_worker(future.exception()):
+            if (ended := self._workers.overdue.get(future)) is not None:
+                trial = self._claims.record(trial.number, ended)
+            elif is_lost_worker(future.exception()):
                 trial = self._claims.record_death(trial.number)
             elif (evaluation := future.result()) is None:
                 self._stop_reason = self._stop_reason or "timeout"
@@ -160,7 +165,7 @@ class Run:
         """
         for future in list(self._in_flight):
             arrived = future.done() and not future.cancelled() and future.exception() is None
-            if arrived and (evaluation := future.result()) and math.isfinite(evaluation.value):
+            if arrived and (evaluation := future.result()) and evaluation.is_finite:
                 self._store(future)
 
     def _stop_for(self, error: StudyFileError) -> None:
@@ -208,9 +213,9 @@ def progress_report(
 ) -> Iterator[Callable[[Trial], None]]:
     """Say what is resumed, and yield a function that shows each finished trial on a bar."""
     finished = sum(trial.is_finished for trial in storage.refresh())
-    if storage.trials and (enabled or storage.path is not None):
+    if not all(trial.queued for trial in storage.trials) and (enabled or storage.path is not None):
         left = "" if n_trials is None else f"; {max(n_trials - finished, 0)} left to run"
-        summary = results.summary(storage.trials, storage.direction)
+        summary = results.summary(storage.trials, storage.goal)
         notify(f"Resuming {storage.name}: {summary}{left}.")
     errors_shown: set[str | None] = {None, DEATH_TYPE}
 
@@ -219,9 +224,8 @@ def progress_report(
             errors_shown.add(trial.error_type)
             notify(f"Trial {trial.number} failed with {trial.error}")
         trials = storage.trials
-        if done := [other for other in trials if other.status == "done"]:
-            best, share = results.best(done, storage.direction).value, results.tuner_share(trials)
-            bar.set_postfix_str(f"best {best:.6g}, tuner {share:.0%}", refresh=False)
+        share = f"tuner {results.tuner_share(trials):.0%}"
+        bar.set_postfix_str(", ".join([*results.standing(trials, storage.goal), share]), False)
         bar.update(sum(other.is_finished for other in trials) - bar.n)
 
     with progress_bar(total=n_trials, description="Tuning", enabled=enabled) as bar:

@@ -1,16 +1,18 @@
 """Where trials run: in this process, in local worker processes, or on the user's executor."""
 
+import math
 import os
 import signal
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from concurrent.futures.process import ProcessPoolExecutor
 from typing import Any
 
 from gpbo.tuning.console import ctrl_c
-from gpbo.tuning.running.evaluation import Evaluation, Job, evaluate
+from gpbo.tuning.running.evaluation import Evaluation, Job, evaluate, prepare
 
 POOL_SETTINGS = ("max_workers", "mp_context", "initializer", "initargs", "max_tasks_per_child")
 THREAD_VARIABLES = (
@@ -33,12 +35,16 @@ class Workers:
         in_process: whether a job that crashes takes this process with it.
         isolated: whether a job that crashes leaves the other jobs unharmed.
         can_withdraw: whether cancelling a future succeeds only if its job has not started.
+        trial_timeout: the seconds that a job may take.
+        overdue: what came of the jobs that were ended for taking longer.
     """
 
     count = 1
     in_process = True
     isolated = True
     can_withdraw = False
+    trial_timeout = math.inf
+    overdue: Mapping[Future[Evaluation | None], Evaluation] = {}
 
     def submit(self, job: Job, seconds_left: float) -> Future[Evaluation | None]:
         """Start a job. If it has to queue for longer than `seconds_left`, its result is None."""
@@ -46,14 +52,26 @@ class Workers:
         future.set_result(evaluate(job))
         return future
 
+    def end_overdue(self) -> None:
+        """End each job that has run for longer than `trial_timeout`."""
+
     def close(self) -> None:
         """Abandon unfinished jobs, and stop any process that this object started."""
 
 
-def choose_workers(n_parallel: int | None, executor: Executor | None) -> Workers:
+def choose_workers(
+    n_parallel: int | None, executor: Executor | None, trial_timeout: float | None
+) -> Workers:
     """The workers that these arguments of `optimize` ask for. Nothing is started yet."""
     if executor is None:
-        return LocalProcesses(n_parallel) if n_parallel and n_parallel > 1 else Workers()
+        if (n_parallel or 1) == 1 and trial_timeout is None:
+            return Workers()
+        return LocalProcesses(n_parallel or 1, trial_timeout or math.inf)
+    if trial_timeout is not None:
+        raise ValueError(
+            "An executor cannot end a trial that is running, so trial_timeout needs local workers. "
+            "Leave out executor=, or limit the time inside the objective and return float('nan')."
+        )
     if not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
@@ -88,22 +106,38 @@ class LocalProcesses(Workers):
 
     in_process = False
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, trial_timeout: float) -> None:
         self.count = count
+        self.trial_timeout = trial_timeout
+        self.overdue: dict[Future[Evaluation | None], Evaluation] = {}
         self._latest: dict[Any, Future[Evaluation | None]] = {}  # each pool's last job
+        self._began: dict[Any, float] = {}  # when that job began, once its worker was ready
 
     def submit(self, job: Job, seconds_left: float) -> Future[Evaluation | None]:
         _ = job.objective.payload  # fail here, clearly, if the objective cannot be sent
         idle = (pool for pool, future in self._latest.items() if future.done())
         with ctrl_c(hold=True):  # a pool that is half started cannot be shut down
             pool = next(idle, None) or self._start_pool()
+            self._began.pop(pool, None)
             try:
+                if self.trial_timeout < math.inf:
+                    ready = pool.submit(prepare, job.objective)
+                    ready.add_done_callback(lambda _: self._began.update({pool: time.monotonic()}))
                 future = self._latest[pool] = pool.submit(evaluate, job)
             except BrokenExecutor:
                 self._latest.pop(pool, None)
                 pool.shutdown()
                 return self.submit(job, seconds_left)
         return future
+
+    def end_overdue(self) -> None:
+        for pool, future in list(self._latest.items()):
+            seconds = time.monotonic() - self._began.get(pool, math.inf)
+            if seconds > self.trial_timeout and not future.done():
+                with ctrl_c(hold=True):
+                    pool.shutdown(kill_workers=True)  # and every program that the worker started
+                    del self._latest[pool], self._began[pool]
+                    self.overdue[future] = Evaluation(math.nan, seconds, timed_out=True)
 
     def close(self) -> None:
         for pool, future in self._latest.items():

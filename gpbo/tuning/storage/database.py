@@ -18,8 +18,9 @@ from urllib.parse import quote
 from bo_space import Space
 from bo_trial import Trial
 from gpbo.tuning.console import notify
+from gpbo.tuning.goal import Goal
 from gpbo.tuning.storage import format as layout
-from gpbo.tuning.storage.format import COLUMNS, Row
+from gpbo.tuning.storage.format import COLUMNS, SETTINGS, Row, Settings
 
 # One lock for all studies, because closing any handle on a file drops every POSIX lock that the
 # process holds on it, and two Study objects may share a file.
@@ -46,21 +47,29 @@ class Storage:
         if path is not None and os.fspath(path) != ":memory:":
             self.path = Path(path).expanduser().resolve()  # now, as an objective may change folder
         self.name = "the study" if self.path is None else self.path.name
-        self.direction, self.seed = "", 0
+        self.settings = Settings(Goal(), 0, False)
         self.spaces: list[Space] = []
         self.numbered: dict[int, Trial] = {}
         self.rescue: Callable[[], object] | None = None
         self._id: str | None = None
+        self._settings_row: Row | None = None
+        self._space_texts: list[str] = []
         self._rows: dict[int, Row] = {}
         self._last_row: Row | None = None
         self._new_trials: list[Trial] = []
         self._new_spaces: list[Space] = []
+        self._new_settings: Settings | None = None
         self._unsaved: dict[str, Trial] = {}  # results that the file did not take
 
     @property
     def space(self) -> Space:
         """The space in force."""
         return self.spaces[-1]
+
+    @property
+    def goal(self) -> Goal:
+        """The goal in force."""
+        return self.settings.goal
 
     @property
     def trials(self) -> list[Trial]:
@@ -72,12 +81,10 @@ class Storage:
         """The number of a new trial."""
         return next(reversed(self.numbered), -1) + 1
 
-    def create(
-        self, direction: str, seed: int, spaces: list[Space], trials: Sequence[Trial] = ()
-    ) -> bool:
+    def create(self, settings: Settings, spaces: list[Space], trials: Sequence[Trial] = ()) -> bool:
         """Store this study, or else open the one that is there. Return whether it is new."""
         if self.path is None:
-            self.direction, self.seed, self.spaces = direction, seed, spaces
+            self.settings, self.spaces = settings, spaces
             self.numbered = {trial.number: trial for trial in trials}
             return True
         with _THREAD_LOCK, self._explaining():
@@ -89,10 +96,11 @@ class Storage:
                     if is_new := not layout.version(database):  # another process may be quicker
                         layout.migrate(database)
                         database.execute(
-                            "INSERT INTO study (id, direction, seed) VALUES (?, ?, ?)",
-                            (uuid.uuid4().hex, direction, str(seed)),
+                            f"INSERT INTO study (id, {SETTINGS}) VALUES (?, ?, ?, ?, ?, ?)",
+                            (uuid.uuid4().hex, *layout.settings_to_row(settings)),
                         )
-                        self._push(database, spaces, trials)
+                        self._space_texts, _ = self._push(database, spaces, trials)
+                        self.spaces = spaces
         self.refresh()
         return is_new
 
@@ -105,7 +113,7 @@ class Storage:
                     trial = replace(trial, number=max(trials) + 1)
                 trials[trial.number] = trial
             copy, unclaimed = Storage(path), [replace(t, owner=None) for t in trials.values()]
-            if not copy.create(self.direction, self.seed, self.spaces, unclaimed):
+            if not copy.create(self.settings, self.spaces, unclaimed):
                 raise FileExistsError(f"{copy.path} holds a study already. Use another path.")
         return copy
 
@@ -134,8 +142,9 @@ class Storage:
         The block runs even if the file is unusable, so that the error can hold its results.
         """
         with _THREAD_LOCK, self._explaining():
-            self._new_trials, self._new_spaces = [], []
-            trials, spaces, rows, has_run = self._new_trials, self._new_spaces, [], False
+            self._new_trials, self._new_spaces, self._new_settings = [], [], None
+            trials, spaces, has_run = self._new_trials, self._new_spaces, False
+            texts, rows = list[str](), list[Row]()
             try:
                 if self.path is None:
                     yield
@@ -145,7 +154,7 @@ class Storage:
                         self._pull(database)
                         has_run = True
                         yield
-                        rows = self._push(database, spaces, trials)
+                        texts, rows = self._push(database, spaces, trials)
             except (sqlite3.DatabaseError, OSError):
                 if self.path is not None and not has_run:
                     yield
@@ -156,7 +165,9 @@ class Storage:
             self._unsaved = {key: t for key, t in self._unsaved.items() if t.number not in ended}
             # New containers, as another thread may be reading the old ones.
             self.numbered = self.numbered | {trial.number: trial for trial in trials}
-            self.spaces = self.spaces + spaces
+            self.spaces, self._space_texts = self.spaces + spaces, self._space_texts + texts
+            if self._new_settings is not None:
+                self.settings, self._settings_row = self._new_settings, None
             for row in rows:
                 self._rows[row[0]] = self._last_row = row
 
@@ -169,10 +180,17 @@ class Storage:
         """Put a new space in force, inside `writing`."""
         self._new_spaces.append(space)
 
+    def save_settings(self, settings: Settings) -> None:
+        """Replace the settings, inside `writing`."""
+        self._new_settings = settings
+
     def _push(
         self, database: sqlite3.Connection, spaces: list[Space], trials: Sequence[Trial]
-    ) -> list[Row]:
-        for text in map(layout.space_to_text, spaces):
+    ) -> tuple[list[str], list[Row]]:
+        if self._new_settings is not None:
+            row = layout.settings_to_row(self._new_settings)
+            database.execute(f"UPDATE study SET ({SETTINGS}) = (?, ?, ?, ?, ?)", row)
+        for text in (texts := [layout.space_to_text(space) for space in spaces]):
             database.execute("INSERT INTO spaces (parameters) VALUES (?)", (text,))
         first = self._last_row[-1] + 1 if self._last_row else 1
         rows = [layout.trial_to_row(t, revision) for revision, t in enumerate(trials, first)]
@@ -180,31 +198,34 @@ class Storage:
             verb = "REPLACE" if row[0] in self.numbered else "INSERT"
             marks = ", ".join("?" * len(row))
             database.execute(f"{verb} INTO trials ({COLUMNS}) VALUES ({marks})", row)
-        return rows
+        return texts, rows
 
     def _pull(self, database: sqlite3.Connection) -> None:
         """Take in what others have written, which must continue all that was seen before."""
-        settings = database.execute("SELECT id, direction, seed FROM study").fetchone()
+        settings = database.execute(f"SELECT id, {SETTINGS} FROM study").fetchone()
         if settings is None:
             raise sqlite3.DataError("it is empty. Start it with Study(space, path=...)")
         if self._id not in (None, settings[0]):
             raise sqlite3.DataError("it has been replaced by another study, which Study.load opens")
-        texts = database.execute("SELECT parameters FROM spaces ORDER BY number").fetchall()
+        (n_spaces,) = database.execute("SELECT count(*) FROM spaces").fetchone()
         select = f"SELECT {COLUMNS} FROM trials ORDER BY"
         last_row = database.execute(f"{select} revision DESC LIMIT 1").fetchone()
-        if last_row == self._last_row and len(texts) == len(self.spaces):
+        if (settings, n_spaces, last_row) == (self._settings_row, len(self.spaces), self._last_row):
             return
-        spaces = [layout.space_from_text(text) for (text,) in texts]
+        texts = [
+            text for (text,) in database.execute("SELECT parameters FROM spaces ORDER BY number")
+        ]
         rows = {row[0]: row for row in database.execute(f"{select} number")}
         changed = {n: layout.trial_from_row(r) for n, r in rows.items() if r != self._rows.get(n)}
         if (
-            spaces[: len(self.spaces)] != self.spaces
+            texts[: len(self.spaces)] != self._space_texts
             or any(n not in rows or rows[n][-1] < row[-1] for n, row in self._rows.items())
             or not all(_continues(new, self.numbered.get(n, new)) for n, new in changed.items())
         ):
             raise sqlite3.DataError("it has been replaced by an older copy, which Study.load opens")
-        self._id, self.direction, self.seed = settings[0], settings[1], int(settings[2])
-        self.spaces = self.spaces + spaces[len(self.spaces) :]
+        self._id, self.settings = settings[0], layout.settings_from_row(settings[1:])
+        self.spaces = [*self.spaces, *map(layout.space_from_text, texts[len(self.spaces) :])]
+        self._settings_row, self._space_texts = settings, texts
         self.numbered = dict(sorted((self.numbered | changed).items()))
         self._rows, self._last_row = rows, last_row
 
@@ -265,7 +286,8 @@ def _continues(new: Trial, old: Trial) -> bool:
     def times(trial: Trial) -> set[float | None]:
         return {None, trial.finished, *(version["replaced"] for version in trial.history)}
 
-    return (new.started == old.started or new.attempts > old.attempts) and times(old) <= times(new)
+    was_started = new.attempts > old.attempts or (old.queued and not new.queued)
+    return (new.started == old.started or was_started) and times(old) <= times(new)
 
 
 def _cause(path: Path, error: Exception) -> str:
@@ -286,5 +308,7 @@ def _cause(path: Path, error: Exception) -> str:
 
 
 def _describe(trial: Trial) -> str:
-    result = "a failure" if trial.value is None else f"the value {trial.value!r}"
+    result = (
+        "a failure" if trial.status == "failed" else f"the value {trial.outcomes or trial.value}"
+    )
     return f"{result} of trial {trial.number}, at {trial.params}"

@@ -5,10 +5,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bo_space import Choice, Integer, Real, Space, plain_option
+from bo_space import Candidates, Choice, Integer, Mixture, Real, Space
 from bo_trial import Trial
+from gpbo.tuning.goal import Goal
+from gpbo.tuning.space.parameter import plain_option
 
 APPLICATION_ID = b"gpbo"  # SQLite keeps these four bytes at offset 68 of the file
 
@@ -28,19 +30,44 @@ MIGRATIONS = [
         )""",
         "CREATE INDEX trials_by_revision ON trials (revision)",
     ),
+    (
+        """UPDATE study SET direction = '"' || direction || '"'""",
+        "ALTER TABLE study ADD COLUMN limits TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE study ADD COLUMN noise_std TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE study ADD COLUMN has_rule INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE trials ADD COLUMN outcomes TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE trials ADD COLUMN allowed INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE trials ADD COLUMN in_space INTEGER NOT NULL DEFAULT 1",
+        "ALTER TABLE trials ADD COLUMN queued INTEGER NOT NULL DEFAULT 0",
+    ),
 ]
 
 _FIELDS = (
     *("number", "params", "status", "value", "info", "error", "error_type", "key", "history"),
     *("started", "finished", "seconds", "tuner_seconds", "attempts", "deaths", "owner"),
-    "in_process",
+    *("in_process", "outcomes", "allowed", "in_space", "queued"),
 )
-_JSON_FIELDS = ("params", "info", "history")
-_RANGE = ("low", "high", "log", "step")
-_KINDS = {"Real": (Real, _RANGE), "Integer": (Integer, _RANGE), "Choice": (Choice, ("options",))}
+_JSON_FIELDS = ("params", "info", "history", "outcomes")
+_FLAGS = ("in_process", "allowed", "in_space", "queued")
+_RANGE = ("low", "high", "log", "step", "when")
+_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "Real": (Real, _RANGE),
+    "Integer": (Integer, _RANGE),
+    "Choice": (Choice, ("options", "ordered", "when")),
+    "Mixture": (Mixture, ("components", "total", "step", "when")),
+}
 
 Row = tuple[Any, ...]  # a trial's number first, and last its revision, which rises with each write
 COLUMNS = ", ".join([*_FIELDS, "revision"])
+SETTINGS = "direction, limits, noise_std, seed, has_rule"
+
+
+class Settings(NamedTuple):
+    """What a study keeps beside its spaces and trials."""
+
+    goal: Goal
+    seed: int
+    has_rule: bool
 
 
 def is_study_or_empty(path: Path) -> bool:
@@ -80,8 +107,22 @@ def migrated(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
         yield copy
 
 
+def settings_to_row(settings: Settings) -> Row:
+    """The values of `SETTINGS`."""
+    goal, seed, has_rule = settings
+    return *map(json.dumps, (goal.direction, goal.limits, goal.noise_std, seed)), int(has_rule)
+
+
+def settings_from_row(row: Row) -> Settings:
+    """The inverse of `settings_to_row`."""
+    *goal, seed = map(json.loads, row[:-1])
+    return Settings(Goal(*goal), seed, bool(row[-1]))
+
+
 def space_to_text(space: Space) -> str:
-    """A space as JSON."""
+    """A space as JSON: an object of parameters, or for Candidates a list of columns."""
+    if isinstance(space, Candidates):
+        return json.dumps(list(space.table.items()))
     definitions = {
         name: {"kind": kind} | {field: getattr(parameter, field) for field in fields}
         for name, parameter in space.items()
@@ -92,11 +133,13 @@ def space_to_text(space: Space) -> str:
 
 
 def space_from_text(text: str) -> Space:
-    """The inverse of `space_to_text`."""
+    """The inverse of `space_to_text`. A field that an older version lacks takes its default."""
+    if isinstance(stored := json.loads(text), list):
+        return Candidates.of_table(dict(stored))
     parameters = {}
-    for name, definition in json.loads(text).items():
-        cls, fields = _KINDS[definition["kind"]]
-        parameters[name] = cls(*(plain_option(definition[field]) for field in fields))
+    for name, definition in stored.items():
+        cls, _ = _KINDS[definition.pop("kind")]
+        parameters[name] = cls(**{field: _revived(value) for field, value in definition.items()})
     return Space(parameters)
 
 
@@ -111,6 +154,11 @@ def trial_from_row(row: Row) -> Trial:
     values = dict(zip(_FIELDS, row[:-1], strict=True))
     values |= {field: json.loads(values[field]) for field in _JSON_FIELDS}
     for state in [values, *values["history"]]:
-        state["params"] = {name: plain_option(value) for name, value in state["params"].items()}
-    values["in_process"] = bool(values["in_process"])
+        state["params"] = {name: _revived(value) for name, value in state["params"].items()}
+    values |= {flag: bool(values[flag]) for flag in _FLAGS}
     return Trial(**values)
+
+
+def _revived(value: Any) -> Any:
+    """JSON has no tuples. A dict holds shares or conditions, and needs none."""
+    return value if isinstance(value, dict) else plain_option(value)

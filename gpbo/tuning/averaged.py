@@ -1,0 +1,116 @@
+"""One outcome as a report must see it: averaged over the hyperparameters that the results allow.
+
+A search can act on the most probable ones. On a dozen noisy results those often explain every
+wiggle, and an interval from them alone would be far too narrow.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtrc, ndtr, ndtri
+
+from gpbo.core.averaging import posterior_draws
+from gpbo.core.hyperparameters import resolved
+from gpbo.core.inference import maximize
+from gpbo.core.predictive import Predictive
+from gpbo.core.process import GP
+from gpbo.tuning.prior import REPORTING
+from gpbo.tuning.surrogate import (
+    FIRST_STEPS,
+    MAX_CONDITIONED,
+    TOLERANCE,
+    Outcome,
+    representatives,
+    solver_of,
+    tuner_settings,
+)
+from gpbo.tuning.values import extended
+
+NOISE_STARTS = (1e-3, 0.5)  # the results are nearly exact, or half noise
+DRAWS_TIMES_ROWS, FEWEST_DRAWS, THINNING = 64 * 64, 8, 3  # many results leave little to average
+_NORMAL_GRID = ndtri((np.arange(64) + 0.5) / 64)
+
+
+class Averaged:
+    """Beliefs about the noise-free outcome, in its own units, with less as better."""
+
+    @tuner_settings()
+    def __init__(self, outcome: Outcome, points: np.ndarray, y: np.ndarray) -> None:
+        u, self._units = outcome.scaled(y)
+        prior, solver = outcome.problem(points, u, self._units, REPORTING)
+        starts = [prior] if outcome.noise_std else [_with_noise(prior, v) for v in NOISE_STARTS]
+        optima = [maximize(gp, solver, tolerance=TOLERANCE, max_iter=FIRST_STEPS) for gp in starts]
+        mode = _with_warp_held(max(optima, key=lambda optimum: optimum.height).gp)
+
+        kept = representatives(u, MAX_CONDITIONED, MAX_CONDITIONED // 2)
+        everything = solver_of(points[kept], u[kept])
+        count = max(DRAWS_TIMES_ROWS // everything.matrix_rows, FEWEST_DRAWS)
+        chain = posterior_draws(mode, solver, THINNING * count, np.random.default_rng(0))
+        self._warp = resolved(mode.warp).calibrated(u[kept], True)
+        self._draws = [everything.condition(gp)[0] for gp in chain[::THINNING]]
+        self._z = self._warp.apply(u)
+
+    def mean(self, points: np.ndarray) -> np.ndarray:
+        """The posterior mean."""
+        of_measurement = self._predictive(points)._replace(latent=False)  # the same, and quicker
+        return self._units.from_unit(of_measurement.moments()[0])
+
+    def describe(self, points: np.ndarray, level: float) -> tuple[np.ndarray, ...]:
+        """The mean, the standard deviation, and an interval, which is skewed if the values are."""
+        beliefs, own = self._predictive(points), self._units.from_unit
+        mean, std = beliefs.moments()
+        return own(mean), 2 * self._units.half * std, *map(own, beliefs.interval(level))
+
+    def noise_std(self, points: np.ndarray) -> np.ndarray:
+        """The scatter of a measurement around the noise-free value."""
+        beliefs = self._predictive(points)
+        exact = beliefs._replace(variance=np.zeros_like(beliefs.variance), latent=False)
+        around = exact._replace(mean=np.broadcast_to(exact.mean.mean(axis=0), exact.mean.shape))
+        return 2 * self._units.half * around.moments()[1]
+
+    def chance_between(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        """The probability that the value lies within (low, high)."""
+        beliefs = self._predictive(points)
+        ends = extended(self._warp, self._units.to_unit(bounds))[:, None, None]
+        low, high = ndtr((ends - beliefs.mean) / np.maximum(beliefs.std, 1e-150))
+        return (high - low).mean(axis=0)
+
+    @tuner_settings()
+    def samples(self, points: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
+        """Joint draws, as (points, count)."""
+        u = self._predictive(points).samples(
+            lambda k: self._draws[k].covariance(points), count, random
+        )
+        return self._units.from_unit(u)
+
+    def expected_gain(self, points: np.ndarray, best: np.ndarray) -> np.ndarray:
+        """By how much one measurement at each point is expected to beat the (1, ·) point `best`.
+
+        Only as much of the uncertainty counts as that measurement would resolve.
+        """
+        beliefs = self._predictive(np.vstack([best, points]))
+        resolved_std = beliefs.variance / np.sqrt(beliefs.variance + beliefs.noise)
+        after = beliefs.mean[:, 1:, None] + resolved_std[:, 1:, None] * _NORMAL_GRID
+        gains = self._warp.invert(beliefs.mean[:, :1, None]) - self._warp.invert(after)
+        return 2 * self._units.half * gains.clip(0).mean(axis=(0, 2))
+
+    def chance_of_scatter_from_noise(self) -> float:
+        """How often the noise alone would scatter as many results as widely as these."""
+        noises = np.array([draw.gp.noise.variance for draw in self._draws])
+        return float(chdtrc(max(len(self._z) - 1, 1), len(self._z) * self._z.var() / noises).mean())
+
+    def _predictive(self, points: np.ndarray) -> Predictive:
+        with tuner_settings():
+            return Predictive.of(self._draws, points, latent=True)._replace(warp=self._warp)
+
+
+def _with_noise(gp: GP, variance: float) -> GP:
+    noise = replace(gp.noise.variance, value=np.float64(variance))
+    return gp._replace(noise=gp.noise._replace(variance=noise))
+
+
+def _with_warp_held(gp: GP) -> GP:
+    """All draws of a `Predictive` share one warp."""
+    if not hasattr(gp.warp.shifts, "free"):
+        return gp
+    return gp._replace(warp=replace(gp.warp, shifts=replace(gp.warp.shifts, free=False)))

@@ -1,0 +1,117 @@
+"""From the results to what a search needs: a model of each outcome and of success, and the best."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from gpbo.core.linalg import padded_size
+from gpbo.tuning.acquisition import Beliefs
+from gpbo.tuning.goal import Goal
+from gpbo.tuning.hypervolume import front_of
+from gpbo.tuning.results import is_unbeaten
+from gpbo.tuning.space.domain import Domain
+from gpbo.tuning.success import SuccessFitter
+from gpbo.tuning.surrogate import MAX_CONDITIONED, SMALLEST_SIZE, Extent, Fitter, Outcome, Surrogate
+
+MAX_FAILED = 256  # the most recent failures, whose surroundings count as explored
+CAUTION, MEMORY = 2.0, 20  # each recent failure, after the first success, multiplies the caution
+OUT_OF_SIGHT = 100.0  # warped units; a limit farther off than this might as well be there
+
+
+class Leads(NamedTuple):
+    """Where a search should look closely: around these rows, each as often as its weight."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    reach: np.ndarray  # (d,) a length scale for each number, and 0 for a choice
+
+
+class Believer:
+    """Keeps one study's models, so that each fit starts from the last."""
+
+    def __init__(self, domain: Domain, goal: Goal) -> None:
+        self._domain = domain
+        self._goal = goal
+        self._fitters = [Fitter(Outcome.over(domain.space, goal, name)) for name in goal.names]
+        self._success = SuccessFitter(domain.space)
+        self._verdicts: dict[bytes, bool] = {}
+
+    def beliefs(self, X: np.ndarray, Y: np.ndarray, pending: np.ndarray) -> tuple[Beliefs, Leads]:
+        """Given the goal's (n, outcomes) losses at rows X, and the rows that are running."""
+        space, count = self._domain.space, len(self._goal.objectives)
+        extent, succeeded = Extent.of(space, X), np.isfinite(Y[:, 0])
+        points, rows, Y = extent.points(X), X[succeeded], Y[succeeded]
+        # A made-up bad value at a failure would bend an outcome's model for far around it. So a
+        # failure is taken to have given what was predicted, and has a model of its own.
+        unseen = np.vstack([extent.points(pending), points[~succeeded][-MAX_FAILED:]])
+        bounds = self._goal.bounds(Y)
+        is_valid = self._is_eligible(rows) & _is_within(Y, bounds)
+        surrogates, means = self._fit(points[succeeded], Y, is_valid, room=len(unseen))
+        pretended = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
+
+        # The best is judged by the model as well, since a measurement may have been lucky.
+        bounds = np.column_stack([s.warped(b) for s, b in zip(surrogates, bounds.T, strict=True)])
+        bounds = np.clip(bounds, -OUT_OF_SIGHT + np.c_[0, 1].T, OUT_OF_SIGHT - np.c_[1, 0].T)
+        is_valid &= _is_within(means, bounds)
+        running, worst = pretended[: len(pending)], np.nanmax(means, axis=0)[:count]
+        if count == 1 and not self._goal.limits and is_valid.any():
+            running[:] = running.clip(means[is_valid].min())
+        reached = np.vstack([means[is_valid], running[_is_within(running, bounds)]])[:, :count]
+        eagerness = float(len(reached) > 0)
+        reached = np.vstack([reached, worst])
+
+        posteriors = [s.pretending(unseen, z) for s, z in zip(surrogates, pretended.T, strict=True)]
+        warps = [surrogate.gp.warp for surrogate in surrogates[:count]]
+        beliefs = Beliefs(
+            extent,
+            jax.tree.map(lambda *leaves: np.stack(leaves), *posteriors),
+            front_of(reached, worst, warps) if count > 1 else reached.min(),
+            bounds if self._goal.limits else None,
+            eagerness,
+            None if succeeded.all() else self._success.fit(points, succeeded),
+            CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
+        )
+        scales = np.min([surrogate.kernel.scales[1:] for surrogate in surrogates], axis=0)
+        reach = np.where(space.n_options, 0.0, space.tops * np.minimum(scales * extent.width, 1.0))
+        leads = Leads(rows, _weights(means, count, is_valid, bounds), reach)
+        return jax.device_put(beliefs), leads
+
+    def _fit(
+        self, points: np.ndarray, Y: np.ndarray, is_valid: np.ndarray, room: int
+    ) -> tuple[list[Surrogate], np.ndarray]:
+        """Each outcome's surrogate, and its means at the results; NaN where it was not measured."""
+        size = padded_size(min(len(Y), MAX_CONDITIONED) + room, SMALLEST_SIZE)
+        is_best = is_valid.copy()
+        is_best[is_valid] = is_unbeaten(Y[is_valid, : len(self._goal.objectives)])
+        ranks = np.argsort(np.lexsort([Y[:, 0], ~is_valid, ~is_best]))
+        surrogates, means = [], np.full(Y.shape, np.nan)
+        for k, (fitter, known) in enumerate(zip(self._fitters, np.isfinite(Y).T, strict=True)):
+            surrogates.append(fitter.fit(points[known], Y[known, k], ranks[known], size))
+            means[known, k] = surrogates[k].means
+        return surrogates, means
+
+    def _is_eligible(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row lies where suggestions may go."""
+        space, is_eligible = self._domain.space, self._domain.space.is_inside(rows)
+        if self._domain.rule is None:
+            return is_eligible
+        new = rows[[row.tobytes() not in self._verdicts for row in rows]]
+        verdicts = self._domain.admits(new if space.is_table else space.snap(new))
+        self._verdicts.update(zip((row.tobytes() for row in new), verdicts, strict=True))
+        return is_eligible & [self._verdicts[row.tobytes()] for row in rows]
+
+
+def _is_within(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    return ((bounds[0] <= values) & (values <= bounds[1])).all(axis=1)
+
+
+def _weights(means: np.ndarray, count: int, is_valid: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Equal along a front. Otherwise they fall with rank: by validity, miss, and then value."""
+    weights = np.zeros(len(means))
+    if count > 1 and is_valid.any():
+        weights[is_valid] = is_unbeaten(means[is_valid, :count])
+    else:
+        misses = np.maximum(bounds[0] - means, means - bounds[1]).clip(0).sum(axis=1)
+        weights[np.lexsort([means[:, 0], misses, ~is_valid])] = 0.6 ** np.arange(len(means))
+    return weights / weights.sum()

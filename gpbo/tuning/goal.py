@@ -1,0 +1,218 @@
+"""What a study is after: the outcomes to minimize or maximize, their limits, and their noise."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bo_trial import Result, Trial
+from gpbo.tuning.space.parameter import finite_number, is_number
+
+SIGNS = {"minimize": 1, "maximize": -1}
+MOST_OBJECTIVES = 4
+
+Direction = str | Mapping[str, str]
+Limits = Mapping[str, tuple[float | None, float | None]]
+NoiseStd = float | Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Checked settings, in types that JSON holds. A lone objective without a name is "value".
+
+    Attributes:
+        direction: "minimize" or "maximize", or one of them for each objective by name.
+        limits: the (low, high) that an outcome must lie within; None is no limit.
+        noise_std: the known scatter of one measurement, by outcome.
+    """
+
+    direction: Any = "minimize"
+    limits: Any = field(default_factory=dict)
+    noise_std: Any = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "direction", _checked_direction(self.direction))
+        object.__setattr__(self, "limits", _checked_limits(self.limits))
+        object.__setattr__(self, "noise_std", self._checked_noise(self.noise_std))
+
+    @property
+    def objectives(self) -> dict[str, str]:
+        """The direction of each objective."""
+        return {"value": self.direction} if isinstance(self.direction, str) else self.direction
+
+    @property
+    def has_several(self) -> bool:
+        """Whether there are several objectives."""
+        return len(self.objectives) > 1
+
+    @property
+    def names(self) -> list[str]:
+        """The outcomes that the search models: the objectives, then the others with limits."""
+        return list(self.objectives | self.limits)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one number to optimize, and nothing else is known or asked."""
+        return len(self.objectives) == 1 and not self.limits and not self.noise_std
+
+    def revised(self, limits: Limits | None, noise_std: NoiseStd | None) -> "Goal":
+        """The goal with whichever of these is given."""
+        goal = Goal(self.direction, self.limits if limits is None else limits)
+        kept = {name: std for name, std in self.noise_std.items() if name in goal.names}
+        return replace(goal, noise_std=kept if noise_std is None else noise_std)
+
+    def outcome(self, name: str | None, trials: Sequence[Trial]) -> str:
+        """The outcome that a user asks about: by default the objective."""
+        if name is None and not self.has_several:
+            return self.names[0]
+        if name is None or name not in self.recorded(trials):
+            raise ValueError(f"Pass outcome= as one of {self.recorded(trials)}, not {name!r}.")
+        return name
+
+    def recorded(self, trials: Sequence[Trial]) -> list[str]:
+        """The `names`, then any other outcomes that came with results."""
+        return list(dict.fromkeys([*self.names, *(name for t in trials for name in t.outcomes)]))
+
+    def sign(self, name: str) -> int:
+        """The factor that makes an outcome one of which less is better."""
+        if name in self.objectives:
+            return SIGNS[self.objectives[name]]
+        return -1 if self.limits.get(name, (None, 0))[1] is None else 1
+
+    def bounds(self, losses: np.ndarray) -> np.ndarray:
+        """(2, outcomes): the limits on the `losses` as a model should see them; ±∞ for none.
+
+        Results sit exactly on a limit if the outcome is a count, or a violation that stops at 0. A
+        Gaussian would give those an even chance, so that limit moves halfway to the nearest miss.
+        """
+        bounds = np.sort([self._ends(name) * self.sign(name) for name in self.names], axis=1).T
+        for side, outward in enumerate((-1, 1)):
+            for k in np.flatnonzero((bounds[side] == losses).sum(axis=0) > 1):
+                misses = outward * (losses[:, k] - bounds[side, k])
+                bounds[side, k] += outward * misses.min(where=misses > 0, initial=np.inf) / 2
+        return bounds
+
+    def check_acquisition(self, acquisition: object) -> None:
+        """Raise unless it is None, or a function that can serve this goal."""
+        if acquisition is not None and not callable(acquisition):
+            raise TypeError(
+                f"acquisition must be a function of (Ybest, mean, stdev), not {acquisition!r}."
+            )
+        if acquisition is not None and self.has_several:
+            raise ValueError("An acquisition judges one objective. With several, leave it out.")
+
+    def require(self, result: Result) -> None:
+        """Raise if a result that is not a failure lacks an outcome."""
+        outcomes = self._as_outcomes(result)
+        missing = [name for name in self.names if name not in outcomes]
+        if missing and not self._faults(outcomes):
+            wanted = ", ".join(f"{name!r}: ..." for name in self.names)
+            raise ValueError(
+                f"The result {result} lacks {missing}. This study needs a dict {{{wanted}}}, or "
+                "float('nan') for a point that failed."
+            )
+
+    def ended(
+        self, trial: Trial, result: Result, error: str | None = None, error_type: str | None = None
+    ) -> Trial:
+        """The trial with this result: done, or failed if an outcome that counts is not finite."""
+        outcomes = self._as_outcomes(result)
+        trial = replace(trial, outcomes=result if isinstance(result, dict) else {})
+        if faults := self._faults(outcomes):
+            fault = f"{faults[0]} was {outcomes[faults[0]]}"
+            described = f"The {fault}." if isinstance(result, dict) else f"The value was {result}."
+            return trial.failed(error or described, error_type)
+        return trial.done(None if self.has_several else outcomes[self.names[0]])
+
+    def amended(self, trial: Trial, result: Result) -> Trial:
+        """The trial with some of its outcomes changed. A number changes the objective."""
+        before = trial.outcomes or ({} if trial.value is None else self._as_outcomes(trial.value))
+        if isinstance(result, dict):
+            result = before | result
+        elif trial.outcomes and not self.has_several:
+            result = before | self._as_outcomes(result)
+        self.require(result)
+        return self.ended(trial, result)
+
+    def measured(self, trial: Trial, name: str) -> float:
+        """One outcome of a trial; NaN unless the trial is done and has a finite one."""
+        if name == self.names[0] and trial.value is not None:
+            return trial.value
+        value = trial.outcomes.get(name, math.nan)
+        return value if trial.status == "done" and math.isfinite(value) else math.nan
+
+    def values(self, trials: Sequence[Trial], name: str) -> np.ndarray:
+        """The same for several trials."""
+        return np.array([self.measured(trial, name) for trial in trials])
+
+    def losses(self, trials: Sequence[Trial]) -> np.ndarray:
+        """(trials, outcomes), each with its `sign`."""
+        return np.column_stack([self.sign(name) * self.values(trials, name) for name in self.names])
+
+    def excess(self, trials: Sequence[Trial]) -> np.ndarray:
+        """How far each trial is beyond the limits, in the outcomes' spreads; 0 if it is within."""
+        total = np.zeros(len(trials))
+        for name in self.limits:
+            values, (low, high) = self.values(trials, name), self._ends(name)
+            known = values[np.isfinite(values)]
+            spread = (known.std() if len(known) else 0.0) or 1.0
+            beyond = np.maximum(low - values, values - high).clip(0) / spread
+            total += np.where(np.isnan(values), np.inf, beyond)
+        return total
+
+    def _ends(self, name: str) -> np.ndarray:
+        low, high = self.limits.get(name, (None, None))
+        return np.array([-np.inf if low is None else low, np.inf if high is None else high])
+
+    def _as_outcomes(self, result: Result) -> dict[str, float]:
+        return result if isinstance(result, dict) else {self.names[0]: result}
+
+    def _faults(self, outcomes: dict[str, float]) -> list[str]:
+        return [name for name in self.names if not math.isfinite(outcomes.get(name, 0.0))]
+
+    def _checked_noise(self, noise_std: Any) -> dict[str, float]:
+        if not isinstance(noise_std, Mapping):
+            if self.has_several:
+                raise TypeError(f"With several objectives, noise_std is a dict by {self.names}.")
+            noise_std = {self.names[0]: noise_std}
+        if unknown := [name for name in noise_std if name not in self.names]:
+            raise ValueError(f"noise_std names {unknown}, but the outcomes are {self.names}.")
+        checked = {name: finite_number(std, "noise_std") for name, std in noise_std.items()}
+        if min(checked.values(), default=0) < 0:
+            raise ValueError(f"noise_std cannot be negative: {checked}.")
+        return {name: std for name, std in checked.items() if std}
+
+
+def _checked_direction(direction: Any) -> str | dict[str, str]:
+    named = direction if isinstance(direction, Mapping) else {"value": direction}
+    if not all(isinstance(k, str) and isinstance(v, str) and v in SIGNS for k, v in named.items()):
+        raise ValueError(
+            "direction must be 'minimize' or 'maximize', or a dict with one of them for each "
+            f"objective, not {direction!r}."
+        )
+    if not 1 <= len(named) <= MOST_OBJECTIVES:
+        raise ValueError(
+            f"A study takes 1 to {MOST_OBJECTIVES} objectives, not {len(named)}. An outcome that "
+            "only has to be good enough belongs in limits."
+        )
+    return named["value"] if list(named) == ["value"] else dict(named)
+
+
+def _checked_limits(limits: Any) -> dict[str, tuple[float | None, ...]]:
+    if not isinstance(limits, Mapping) or not all(isinstance(name, str) for name in limits):
+        raise TypeError(f"limits takes a dict such as {{'ms': (None, 5)}}, not {limits!r}.")
+    checked = {}
+    for name, ends in limits.items():
+        is_pair = isinstance(ends, tuple | list) and len(ends) == 2
+        if not is_pair or not all(end is None or is_number(end) for end in ends):
+            raise TypeError(
+                f"The limits of {name!r} are {ends!r}. Give (low, high), or None for one."
+            )
+        low = -math.inf if ends[0] is None else float(ends[0])
+        high = math.inf if ends[1] is None else float(ends[1])
+        if not low < high or (math.isinf(low) and math.isinf(high)):
+            raise ValueError(f"The limits {ends} of {name!r} need a number, and low below high.")
+        checked[name] = tuple(end if math.isfinite(end) else None for end in (low, high))
+    return checked

@@ -1,0 +1,90 @@
+"""The volume that a new result is expected to add to what the results so far beat.
+
+The room that nothing beats yet, up to a reference point, is cut into boxes. A result y adds
+∏ₖ (upperₖ − max(lowerₖ, yₖ))₊ from each. The objectives are independent, so the expectation is a
+product too, and each factor is ∫ P(yₖ < t) dt across the box (Yang et al., 2019).
+
+Beliefs are Gaussian in warped units, while volume counts in the objectives' own. Between two
+neighbouring corners the warp is taken as straight.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import erfc
+
+from gpbo.core.linalg import pad_rows, padded_size
+from gpbo.core.warp import Warp
+from gpbo.tuning.results import is_unbeaten
+from gpbo.tuning.values import extended
+
+MARGIN = 0.5  # of the front's extent, by which the reference point lies beyond it
+MOST_BOXES = 4096
+
+
+class Front(NamedTuple):
+    """The unbeaten room, padded. Corner 0 of each objective is −∞, and corner j is edges[j − 1]."""
+
+    edges: Any  # (objectives, corners), rising, in warped units
+    slopes: Any  # own units for each warped one, in the cell below each edge
+    lower: Any  # (objectives, boxes), as numbers of corners
+    upper: Any
+
+
+def front_of(z: np.ndarray, worst: np.ndarray, warps: Sequence[Warp]) -> Front:
+    """For (n, objectives) results, and the worst value seen of each objective, in warped units."""
+    z = np.unique(z[is_unbeaten(z)], axis=0)
+    edges, slopes = [], []
+    for warp, column, top in zip(warps, np.sort(z, axis=0).T, worst, strict=True):
+        u = warp.invert(column)
+        # A front of few points says little of how far it reaches, so the other results count too.
+        margin = MARGIN * (u[-1] - u[0]) + max(warp.invert(top) - u[-1], 0.0) / len(u) ** 2
+        reference = np.array([u[-1] + margin + 1e-9])
+        u, column = np.r_[u, reference], np.r_[column, extended(warp, reference).clip(column[-1])]
+        edges.append(column)
+        steps = np.diff(u) / np.maximum(np.diff(column), 1e-12)
+        slopes.append(np.r_[1 / warp.slope(u[:1].clip(0, 1)), steps])
+    lower, upper = unbeaten_boxes(1 + np.argsort(np.argsort(z, axis=0), axis=0))
+    n_corners = padded_size(len(z) + 1, 64)
+    n_boxes = padded_size(len(lower), 4 ** (len(warps) + 1))
+    return Front._make(
+        [pad_rows(np.transpose(array), n_corners).T for array in (edges, slopes)]
+        + [pad_rows(corners, n_boxes).T for corners in (lower, upper)]
+    )
+
+
+def unbeaten_boxes(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The corners of disjoint boxes that fill what (n, objectives) ranks, from 1, do not beat."""
+    n, m = ranks.shape
+    lower, upper = np.zeros((1, m), int), np.full((1, m), n + 1)
+    for point in ranks[np.argsort(ranks[:, 0])]:
+        is_cut = (upper > point).all(axis=1)
+        low, high = lower[is_cut], upper[is_cut]
+        lowers, uppers = [lower[~is_cut]], [upper[~is_cut]]
+        for k in range(m):  # peel off what lies below the point in each objective in turn
+            has_slice = low[:, k] < point[k]
+            lowers.append(low[has_slice])
+            uppers.append(np.where(np.arange(m) == k, point, high[has_slice]))
+            low[:, k] = np.maximum(low[:, k], point[k])
+        lower, upper = np.vstack(lowers), np.vstack(uppers)
+    largest = np.argsort(-np.prod(upper - lower, axis=1, dtype=float))[:MOST_BOXES]
+    return lower[largest], upper[largest]
+
+
+def expected_hypervolume_gain(front: Front, mean: Array, stdev: Array) -> Array:
+    """At m points, from the (outcomes, m) beliefs about them, objectives first."""
+    count = len(front.edges)
+    mean, stdev = mean[:count, None], stdev[:count, None]
+    z = (front.edges[:, :, None] - mean) / stdev
+    # φ(z) + zΦ(z), and a trace of a heavier tail, which keeps a slope where that underflows.
+    below = jnp.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) + z * erfc(-z / np.sqrt(2)) / 2
+    below = stdev * (below + 1e-20 * jnp.exp(jnp.arcsinh(z)))
+    cells = front.slopes[:, :, None] * jnp.diff(below, axis=1, prepend=0.0)
+    reached = jnp.pad(jnp.cumsum(cells, axis=1), ((0, 0), (1, 0), (0, 0)))
+    volumes: Any = 1.0
+    for k in range(count):
+        volumes *= jnp.maximum(reached[k][front.upper[k]] - reached[k][front.lower[k]], 0.0)
+    return jnp.sum(volumes, axis=0) + 1e-300

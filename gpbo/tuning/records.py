@@ -1,0 +1,217 @@
+"""Putting points on record: results from elsewhere, the queue, and a changed space or rule.
+
+Whatever stores a trial is called inside `Storage.writing`.
+"""
+
+import numbers
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from bo_space import Params, Space
+from bo_trial import Result, Trial
+from gpbo.tuning.console import notify
+from gpbo.tuning.space.domain import Rule, is_admitted
+from gpbo.tuning.storage.database import Storage
+
+
+class Entry(NamedTuple):
+    """A result from elsewhere. `place` starts any message about it."""
+
+    params: Params
+    result: Result
+    key: str | None = None
+    info: Any = None
+    place: str = ""
+
+
+def as_key(key: object) -> str | None:
+    """The name of a result, as it is stored."""
+    if not isinstance(key, str | numbers.Integral | None):
+        raise TypeError(f"key must be a string or an integer, not {key!r}.")
+    return None if key is None else str(key)
+
+
+def as_points(points: Any) -> list[Params]:
+    """A list of points, from one or several."""
+    if hasattr(points, "columns"):
+        return points.to_dict("records")
+    return [points] if hasattr(points, "keys") else list(() if points is None else points)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Start the message of a mistake with where it is."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        error.args = (f"{place}{error}",)
+        raise
+
+
+class Records:
+    """Judges points against a study's space and rule, and stores the verdict with each trial."""
+
+    def __init__(self, storage: Storage, rule: Rule | None) -> None:
+        self._storage = storage
+        self._rule = rule
+
+    def find(self, trial: Trial | int) -> Trial:
+        """The stored state of a trial."""
+        number = trial.number if isinstance(trial, Trial) else trial
+        if isinstance(number, bool) or not isinstance(number, numbers.Integral):
+            raise TypeError(f"Pass a trial or its number, not {trial!r}. For a new point, use add.")
+        trials = self._storage.numbered
+        if number not in trials:
+            raise ValueError(
+                f"Trial {number} is unknown: the study has {len(trials)}, numbered from 0. See "
+                "study.pending, or record a new point with add."
+            )
+        found = trials[number]
+        # An older snapshot may differ in its start (a rerun) or its point (a correction).
+        if (
+            isinstance(trial, Trial)
+            and trial.started != found.started
+            and trial.params != found.params
+        ):
+            raise ValueError(f"This trial {number} is from another study. Record it here with add.")
+        return found
+
+    def moved(self, trial: Trial, params: Params) -> Trial:
+        """The trial with some of its settings changed."""
+        trial = self._placed(trial, params)
+        self._warn_of([trial] if len(params) else [])
+        return trial
+
+    def add(self, entries: Sequence[Entry]) -> list[Trial]:
+        """Store results as new trials. An entry with a known key gives that key's trial."""
+        goal, new = self._storage.goal, list[Trial]()
+        known = {trial.key: trial for trial in self._storage.trials if trial.key is not None}
+        for entry in entries:
+            if entry.key in known:
+                continue
+            with located(entry.place):
+                goal.require(entry.result)
+                trial = Trial(self._storage.next_number + len(new), {}, key=entry.key)
+                trial = self._placed(replace(trial, info=entry.info), entry.params)
+            new.append(self._storage.save(goal.ended(trial, entry.result)))
+        self._warn_of(new)
+        added = iter(new)
+        return [
+            self._repeated(known[entry.key], entry.result) if entry.key in known else next(added)
+            for entry in entries
+        ]
+
+    def enqueue(self, points: Iterable[Params], *, once: bool) -> list[Trial]:
+        """Store points to be run next; with `once`, only those that the study has never had."""
+        # A point that was cancelled for a bug in the objective has not had its turn.
+        had = [t for t in self._storage.trials if t.status != "cancelled" or not t.error_type]
+        seen = [*(t.params for t in had), *(old["params"] for t in had for old in t.history)]
+        new: list[Trial] = []
+        for params in points:
+            if once and hasattr(params, "keys") and _is_among(params, seen):
+                continue
+            trial = self._placed(
+                Trial(self._storage.next_number + len(new), {}, queued=True), params
+            )
+            if not (once and trial.params in seen):
+                seen.append(trial.params)
+                new.append(self._storage.save(trial))
+        self._warn_of(new)
+        return new
+
+    def rule_disagrees(self) -> bool:
+        """Whether the rule's verdict on some trial is not the stored one."""
+        return bool(self._verdicts_due())
+
+    def judge_anew(self) -> None:
+        """Store the rule's verdicts."""
+        for old, new in self._verdicts_due():
+            self._storage.save(_withdrawn(new, old))
+
+    def carry_over(self, space: Space, fill: Params) -> None:
+        """Restate each trial in a new space, and mark those that it has been narrowed past."""
+        if unknown := [name for name in fill if name not in space]:
+            raise ValueError(f"fill names {unknown}, which the new space does not have.")
+        for old in self._storage.trials:
+            try:
+                filling = {name: value for name, value in fill.items() if name not in old.params}
+                params = space.validate(filling, defaults=old.params)
+            except (TypeError, ValueError) as error:
+                if old.status == "cancelled":
+                    continue
+                raise ValueError(
+                    f"Trial {old.number} does not fit the new space: {error} Change the space or "
+                    "cancel the trial. For a new parameter, give its value so far: "
+                    "fill={name: value}."
+                ) from None
+            before = self._storage.space.beyond(_known_to(self._storage.space, old.params))
+            in_space = all(
+                old.in_space and distance <= before.get(name, 0)
+                for name, distance in space.beyond(params).items()
+            )
+            new = old.remembered() if old.params.keys() - params.keys() else old
+            new = _withdrawn(self._judged(replace(new, params=params, in_space=in_space)), old)
+            if repr(vars(new)) != repr(vars(old)):  # by repr, as 1 == 1.0
+                self._storage.save(new)
+
+    def _verdicts_due(self) -> list[tuple[Trial, Trial]]:
+        pairs = ((t, self._judged(t)) for t in self._storage.trials if t.status != "cancelled")
+        return [(old, new) for old, new in pairs if new.allowed != old.allowed]
+
+    def _placed(self, trial: Trial, params: Params) -> Trial:
+        space = self._storage.space
+        try:
+            params = space.validate(params, defaults=trial.params)
+        except ValueError as error:
+            raise ValueError(f"{error} Fix the point, or first call update_space.") from None
+        in_space = trial.in_space or not space.beyond(params)
+        return self._judged(replace(trial, params=params, in_space=in_space))
+
+    def _judged(self, trial: Trial) -> Trial:
+        if self._rule is None:
+            return trial
+        return replace(trial, allowed=is_admitted(self._rule, trial.detached().params))
+
+    def _warn_of(self, trials: list[Trial]) -> None:
+        space = self._storage.space
+        outside = [
+            f"{name}={trial.params[name]!r} of trial {trial.number} is outside {space[name]}"
+            for trial in trials
+            for name in space.beyond(trial.params)
+            if name in space
+        ]
+        if outside:
+            more = f", as are {len(outside) - 1} more values" * (len(outside) > 1)
+            warnings.warn(f"{outside[0]}{more}. Kept; suggestions stay inside.", stacklevel=4)
+        if refused := [trial.number for trial in trials if not trial.allowed]:
+            notify(f"The rule `allowed` excludes trial(s) {refused}: kept, but never the best.")
+        if trials and self._storage.settings.has_rule and self._rule is None:
+            notify("The study's rule was not given, so it cannot judge this point until it is.")
+
+    def _repeated(self, known: Trial, result: Result) -> Trial:
+        again = self._storage.goal.ended(known, result)
+        recorded = [(v["value"], v.get("outcomes", {})) for v in known.remembered().history]
+        if repr((again.value, again.outcomes)) not in map(repr, recorded):  # by repr, for NaN
+            notify(f"Key {known.key!r} is trial {known.number}; correct() changes its value.")
+        return known.detached()
+
+
+def _is_among(params: Mapping[str, Any], points: list[Params]) -> bool:
+    """Whether the settings were tried, perhaps before the space changed."""
+    given = dict(params).items()
+    return bool(given) and any(given <= point.items() for point in points)
+
+
+def _known_to(space: Space, params: Params) -> Params:
+    return {name: value for name, value in params.items() if name in space}
+
+
+def _withdrawn(new: Trial, old: Trial) -> Trial:
+    """A trial that is waiting to be run is cancelled once it becomes excluded."""
+    if new.is_waiting and old.is_eligible and not new.is_eligible:
+        notify(f"Trial {new.number} was waiting to run, is now excluded, and has been cancelled.")
+        return new.cancelled()
+    return new

@@ -1,0 +1,1 @@
+"""What is possible: parameters, the rows that stand for points, rules and tables."""
