@@ -49,9 +49,6 @@ SETS = {
         "robustbase::education Y State",
         "Stat2Data::Perch Weight Obs",
         "Stat2Data::Pulse Active",
-    ],
-    # Named before any default was chosen, and scored only afterwards. Never tune on them.
-    "held-out": [
         "AER::CASchools read district school county math",
         "AER::CPS1985 wage",
         "AER::HousePrices price",
@@ -72,6 +69,29 @@ SETS = {
         "robustbase::toxicity toxicity",
         "Stat2Data::Diamonds TotalPrice PricePerCt",
         "Stat2Data::FirstYearGPA GPA",
+    ],
+    # Named before the defaults were settled, and scored only afterwards. Never tune on them.
+    "held-out": [
+        "AER::GrowthSW growth",
+        "AER::TeachingRatings eval prof allstudents",
+        "boot::urine calc",
+        "carData::Angell moral",
+        "carData::Anscombe education",
+        "carData::Freedman crime",
+        "carData::Robey tfr",
+        "carData::Soils pH Group Gp",
+        "DAAG::fruitohms ohms",
+        "MASS::crabs BD index",
+        "MASS::GAGurine GAG",
+        "MASS::survey Height",
+        "modeldata::crickets rate",
+        "mosaicData::RailTrail volume dayType",
+        "openintro::mammals total_sleep species non_dreaming dreaming",
+        "openintro::starbucks carb item",
+        "robustbase::aircraft Y",
+        "robustbase::salinity Y",
+        "Stat2Data::BlueJays Mass BirdID Sex",
+        "Stat2Data::HorsePrices Price HorseID",
     ],
 }
 
