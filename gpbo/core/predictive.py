@@ -1,18 +1,20 @@
 """The predictive distribution in the target's units: moments, quantiles and samples.
 
 On the modelled scale it is an equal mixture of Gaussians, one for each draw of the
-hyperparameters. All draws share one warp, which takes the mixture to the target's units.
+hyperparameters, whose tails may be stretched. All draws share one warp, which takes the mixture
+to the target's units.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss, hermevander
 from scipy.linalg import lapack
 from scipy.special import factorial, log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.conditioned import LatentPosterior
+from gpbo.core.tails import relaxed, stretched
 from gpbo.core.warp import Warp
 
 # Gauss–Hermite quadrature: the mean of f over a standard normal is f(_NODES) @ _WEIGHTS.
@@ -28,6 +30,7 @@ class Predictive(NamedTuple):
     """Beliefs about a new measurement at each row or, if `latent`, about the average of many.
 
     `mean`, `variance` (the latent function's) and `noise` are (draws, rows), on the modelled scale.
+    `tail_weight` is one number, or one for each row.
     """
 
     warp: Warp
@@ -35,9 +38,12 @@ class Predictive(NamedTuple):
     variance: np.ndarray
     noise: np.ndarray
     latent: bool = False
+    tail_weight: Any = 0.0
 
     @classmethod
-    def of(cls, draws: Sequence[Conditioned], X: np.ndarray, latent: bool = False) -> "Predictive":
+    def of(
+        cls, draws: Sequence[LatentPosterior], X: np.ndarray, latent: bool = False
+    ) -> "Predictive":
         """What these posteriors, equally weighted, predict at X."""
         mean, variance = np.stack([draw.mean_and_variance(X) for draw in draws], axis=1)
         mean += [[draw.gp.mean] for draw in draws]
@@ -51,7 +57,9 @@ class Predictive(NamedTuple):
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation at each row."""
-        terms = [self._hermite_terms(draw) for draw in range(len(self.mean))]
+        # Tails keep the mean and the variance, until a warp bends them.
+        plain = self._replace(tail_weight=0.0) if self.warp.is_identity else self
+        terms = [plain._hermite_terms(draw) for draw in range(len(self.mean))]
         means = np.array([term[0] for term in terms])
         within = np.mean([np.sum(term[1:] ** 2, axis=0) for term in terms], axis=0)
         return means.mean(axis=0), np.sqrt(within + means.var(axis=0))
@@ -59,11 +67,12 @@ class Predictive(NamedTuple):
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         """(rows, probabilities)."""
         mean, std = self.mean[..., None], self.std[..., None]
-        own = mean + std * ndtri(probabilities)
+        own = mean + std * stretched(ndtri(probabilities), self._weights)
         low, high = own.min(axis=0), own.max(axis=0)  # the mixture's lies among its parts' own
         for _ in range(_BISECTIONS if len(own) > 1 else 0):
             middle = (low + high) / 2
-            below = ndtr((middle - mean) / np.maximum(std, 1e-150)).mean(axis=0) < probabilities
+            deviations = relaxed((middle - mean) / np.maximum(std, 1e-150), self._weights)
+            below = ndtr(deviations).mean(axis=0) < probabilities
             low, high = np.where(below, middle, low), np.where(below, high, middle)
         return self._to_target((low + high) / 2, self.noise.mean(axis=0))
 
@@ -77,7 +86,7 @@ class Predictive(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             z = self.warp.apply(y)
         z = np.where(np.isnan(z), np.copysign(np.inf, y - self.moments()[0]), z)  # past a pole
-        errors = (z - self.mean) / self.std
+        errors = relaxed((z - self.mean) / self.std, self.tail_weight)
         lower, upper = logsumexp(log_ndtr([errors, -errors]), axis=1) - np.log(len(errors))
         scores = np.sign(upper - lower) * ndtri_exp(np.minimum(lower, upper))
         # A value on a limit lies in every interval that reaches that limit.
@@ -109,20 +118,28 @@ class Predictive(NamedTuple):
             factor, pivots, rank, _ = lapack.dpstrf(
                 self._correlation(draw, latent_covariance), lower=1
             )
-            root = self.std[draw, :, None] * np.tril(factor)[np.argsort(pivots), :rank]
-            z = self.mean[draw, :, None] + root @ random.standard_normal(
-                (rank, sum(sources == draw))
-            )
-            samples[:, sources == draw] = self._to_target(z, self.noise[draw])
+            root = np.tril(factor)[np.argsort(pivots), :rank]
+            deviations = root @ random.standard_normal((rank, sum(sources == draw)))
+            samples[:, sources == draw] = self._values(draw, deviations)
         return samples
+
+    @property
+    def _weights(self) -> np.ndarray:
+        return np.reshape(self.tail_weight, (-1, 1))
 
     def _hermite_terms(self, draw: int) -> np.ndarray:
         """(terms, rows): one draw's mean, then orthogonal parts of its deviation from the mean."""
-        mean, std = self.mean[draw], self.std[draw]
-        if self.warp.is_identity:
-            return np.array([mean, std])
-        values = self._to_target(mean[:, None] + std[:, None] * _NODES, self.noise[draw])
-        return (values @ _TO_HERMITE).T
+        if self.warp.is_identity and not np.any(self.tail_weight):
+            return np.array([self.mean[draw], self.std[draw]])
+        terms = (self._values(draw, _NODES) @ _TO_HERMITE).T
+        if self.latent:  # the average of many measurements has the mean of one
+            terms[0] = self._replace(latent=False)._values(draw, _NODES) @ _WEIGHTS
+        return terms
+
+    def _values(self, draw: int, deviations: np.ndarray) -> np.ndarray:
+        """(rows, k): one draw's values in the target's units, at these normal deviations."""
+        errors = self.std[draw, :, None] * stretched(deviations, self._weights)
+        return self._to_target(self.mean[draw, :, None] + errors, self.noise[draw])
 
     def _correlation(self, draw: int, latent_covariance: LatentCovariance) -> np.ndarray:
         std = np.where(self.std[draw] > 0, self.std[draw], np.inf)
@@ -136,7 +153,8 @@ class Predictive(NamedTuple):
             return self.warp.invert(z)
         # Noise is added before the warp is undone, so it moves the average too.
         reach = np.sqrt(noise)[:, None]
-        return np.tensordot(_WEIGHTS, [self.warp.invert(z + x * reach) for x in _NODES], 1)
+        errors = stretched(_NODES[:, None, None], self._weights)
+        return np.tensordot(_WEIGHTS, [self.warp.invert(z + x * reach) for x in errors], 1)
 
 
 def central(level: float) -> np.ndarray:
