@@ -38,13 +38,14 @@ class AlongTime:
         own_variance: Any,
         timeline: Timeline,
         Z: np.ndarray | None = None,
+        own_shift: Any = 0.0,
     ) -> Self:
         """The solver on rows in any order. Z is needed if some terms are `carried_by_points`."""
         order, size = timeline.order(X), linalg.padded_size(len(y), per_doubling=8)
-        own_variance = np.broadcast_to(own_variance, len(y))[order]
+        variance, shift = (np.broadcast_to(it, len(y))[order] for it in (own_variance, own_shift))
         X, y, Z = (np.asarray(array, float) for array in (X, y, X[:0] if Z is None else Z))
         with float64():
-            rows = Rows.padded(X[order], y[order], own_variance, size)
+            rows = Rows.padded(X[order], y[order], variance, size, shift)
             return jax.device_put(cls(rows, linalg.pad_rows(order, size), Z, timeline))
 
     @property

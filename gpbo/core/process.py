@@ -19,23 +19,32 @@ from gpbo.core.warp import Warp
 class Rows(NamedTuple):
     """Observations, padded so that tables of nearly the same size share compiled code.
 
-    `own_variance` is what is known of a row's noise beyond the noise model, on the modelled scale.
+    `own_variance` is what is known of a row's noise beyond the noise model, and `own_shift` is
+    added to its value. Both are on the modelled scale.
     """
 
     X: Array
     y: Array
     own_variance: Array
     mask: Array
+    own_shift: Array
 
     @classmethod
     def padded(
-        cls, X: np.ndarray, y: np.ndarray, own_variance: Any = 0.0, size: int | None = None
+        cls,
+        X: np.ndarray,
+        y: np.ndarray,
+        own_variance: Any = 0.0,
+        size: int | None = None,
+        own_shift: Any = 0.0,
     ) -> "Rows":
         """Pad with copies of a real row, at which any kernel and warp are sure to be finite."""
         index = np.arange(size or padded_size(len(y), per_doubling=16))
         real = np.minimum(index, len(y) - 1)
-        own_variance = pad_rows(np.full(len(y), own_variance, float), len(index))
-        return cls(*jax.device_put((X[real], y[real], own_variance, index < len(y))))
+        variance, shift = (
+            pad_rows(np.full(len(y), it, float), len(index)) for it in (own_variance, own_shift)
+        )
+        return cls(*jax.device_put((X[real], y[real], variance, index < len(y), shift)))
 
 
 class Observed(NamedTuple):
@@ -64,4 +73,5 @@ class GP(NamedTuple):
         warp = self.warp.calibrated(rows.y, rows.mask)
         noise = self.noise.at(rows.X) + rows.own_variance
         log_jacobian = (namespace(rows.y).log(warp.slope(rows.y)) * rows.mask).sum()
-        return Observed((warp.apply(rows.y) - self.mean) * rows.mask, noise, log_jacobian)
+        z = warp.apply(rows.y) + rows.own_shift - self.mean
+        return Observed(z * rows.mask, noise, log_jacobian)

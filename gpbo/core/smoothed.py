@@ -63,8 +63,8 @@ class Smoothed:
 
     def of_term(self, term: Kernel) -> Self:
         """The posterior of one additive term of the kernel."""
-        space, places = self.messages.space.of_term(term)
         with float64():
+            space, places = self.messages.space.of_term(term)
             space = jax.device_put(space)
         return replace(self, gp=self.gp._replace(kernel=term), space=space, places=places)
 

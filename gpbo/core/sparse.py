@@ -102,11 +102,14 @@ class Summed(NamedTuple):
         return sums.with_noise_times(gp.noise.variance / self.variance).bound()
 
 
-def chunks_of(X: np.ndarray, y: np.ndarray, own: Any = 0.0, size: int = CHUNK_ROWS) -> list[Rows]:
-    """The rows, with their own variances, in chunks of one size."""
+def chunks_of(
+    X: np.ndarray, y: np.ndarray, own: Any = 0.0, size: int = CHUNK_ROWS, shift: Any = 0.0
+) -> list[Rows]:
+    """The rows, with their own variances and shifts, in chunks of one size."""
     size, own = min(size, linalg.padded_size(len(y))), np.broadcast_to(own, len(y))
+    shift = np.broadcast_to(shift, len(y))
     parts = (slice(start, start + size) for start in range(0, len(y), size))
-    return [Rows.padded(X[part], y[part], own[part], size) for part in parts]
+    return [Rows.padded(X[part], y[part], own[part], size, shift[part]) for part in parts]
 
 
 def accumulate(gp: GP, Z: np.ndarray, chunks: Iterable[Rows]) -> Sums:
