@@ -32,6 +32,7 @@ __all__ = [
     "Same",
     "SquaredExponential",
     "Stationary",
+    "Step",
     "distance",
     "matern52",
     "parameter",
@@ -173,13 +174,40 @@ class Cycle(BaseKernel, built_in=True):
     def features(self, X: Array) -> Array:
         return self._waves(self.chosen_inputs(X))
 
+    def variances(self) -> Array:
+        """Of each harmonic."""
+        weights = np.arange(1.0, self.harmonics + 1) ** -self.smoothness
+        return self.variance * weights / weights.sum()
+
     def _waves(self, x: Array) -> Array:
         orders = np.arange(1.0, self.harmonics + 1)
-        weights = jax.nn.softmax(-self.smoothness * np.log(orders))
         period = jnp.asarray(self.period)
         phase = jnp.fmod(x, period) / period  # a remainder is exact, however far x is from zero
-        angles, sizes = 2 * jnp.pi * orders * phase, safe_sqrt(self.variance * weights)
+        angles, sizes = 2 * jnp.pi * orders * phase, safe_sqrt(self.variances())
         return jnp.hstack([sizes * jnp.cos(angles), sizes * jnp.sin(angles)])
+
+
+class Step(BaseKernel, built_in=True):
+    """variance between rows that lie beyond `at` in all its inputs: a jump of unknown size."""
+
+    takes_categories = False
+
+    variance: Value = parameter("variance")
+    at: Value = parameter("location")
+
+    def covariance(self, X1: Array, X2: Array) -> Array:
+        return self._beyond(X1) @ self._beyond(X2).T
+
+    def n_features(self) -> int:
+        return 1
+
+    def features(self, X: Array) -> Array:
+        return self._beyond(self.chosen_inputs(X))
+
+    def _beyond(self, X: Array) -> Array:
+        return safe_sqrt(jnp.asarray(self.variance)) * jnp.greater(X, self.at).all(
+            axis=1, keepdims=True
+        )
 
 
 class Same(BaseKernel, built_in=True):

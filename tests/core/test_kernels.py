@@ -24,6 +24,7 @@ from kernels import (
     RationalQuadratic,
     Same,
     SquaredExponential,
+    Step,
     distance,
     rbf_kernel_matrix,
     sqexp_cov_function,
@@ -245,3 +246,8 @@ def test_a_duration_counts_in_days():
 def test_a_bad_kernel_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_step_ties_the_rows_beyond_it():
+    X = np.array([[0.0], [2], [3]])
+    np.testing.assert_allclose(Step(at=1.0)(X, X, [0.1, 4]), 4 * np.outer([0, 1, 1], [0, 1, 1]))
