@@ -34,18 +34,18 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     kernel : a kernel object, "auto" to search for one, or None for the sum of a plane, a curve for
-        each input, and a Matérn 5/2 of them all.
+        each input, and a Matérn 5/2 of them all; along time, for a trend, a level and cycles.
     inference : "auto" puts priors on the hyperparameters, and averages over them while the data
         leave them uncertain; "max_likelihood" takes the likelihood's maximum as known.
-    noise : "auto" discounts outliers and lets the spread vary with the inputs, where the data show
-        either; "constant" does neither.
+    noise : "auto" discounts outliers, lets the spread vary with the inputs and gives errors heavy
+        tails, as far as the data show each; "constant" does none of it.
     target_transform : "auto" chooses the scale that the target is modelled on; None, "log",
         "sqrt", "logit" and "folded sqrt" force the choice.
     target_range : "auto" infers a floor or a ceiling where the data press against one;
         (low, high) states them, with None for an open end; None has neither.
     noise_variance, fixed_noise : a starting value in the target's units squared (those of log y
         on the log scale), and whether to hold it.
-    method : "exact", "subset", "sparse", or "auto" to choose by the number of rows.
+    method : "exact", "subset", "sparse", "along time", or "auto" to choose by rows and kernel.
     n_inducing : the number of inducing points; giving it selects the sparse method.
     n_restarts, max_iter : starts beyond the first, and L-BFGS-B iterations for each.
     search_budget, search_seconds : the most structures, and the most time, for kernel="auto".
@@ -75,7 +75,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         target_range: Literal["auto"] | tuple[float | None, float | None] | None = "auto",
         noise_variance: float | None = None,
         fixed_noise: bool = False,
-        method: Literal["auto", "exact", "subset", "sparse"] = "auto",
+        method: Literal["auto", "exact", "subset", "sparse", "along time"] = "auto",
         n_inducing: int | None = None,
         n_restarts: int = 3,
         max_iter: int = 500,
@@ -218,7 +218,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         With `intercept_`, the means add up to the prediction on the modelled scale.
         """
         rows, index = self.encode(X), X.index if isinstance(X, pd.DataFrame) else None
-        means, variances = self.state_.components(rows)
+        terms = range(len(self.component_names_))
+        means, variances = np.stack([self.state_.component(k, rows) for k in terms], axis=1)
         frames = [
             pd.DataFrame(values.T, index, self.component_names_)
             for values in (means, np.sqrt(variances))
@@ -250,20 +251,20 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     @cached_property
     def description_(self) -> str:
         """The fitted structure in plain words."""
-        phrases = self._phrases()
+        phrases = self._phrases_
         return sentence(phrases if self.state_.has_structure else [])
 
     @cached_property
     def component_names_(self) -> list[str]:
         """A distinct phrase for each additive term of the kernel."""
-        texts = [phrase.text for phrase in self._phrases()]
+        texts = [phrase.text for phrase in self._phrases_]
         return [
             f"{text} ({texts[: index + 1].count(text)})" if texts.count(text) > 1 else text
             for index, text in enumerate(texts)
         ]
 
     def encode(self, X: Any) -> np.ndarray:
-        """X as the kernel sees it: dates as days since 1970, and categories as codes."""
+        """X as the kernel sees it: dates as local days since 1970, and categories as codes."""
         check_is_fitted(self)
         return read_new_inputs(self, X, self.state_.fields, self.state_.from_frame)
 
@@ -280,7 +281,11 @@ class GPRegressor(RegressorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the versioned saved form, and so outlives changes to our insides."""
-        attributes = {name: value for name, value in vars(self).items() if name != "_refitted_"}
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_refitted_", "_phrases_")
+        }
         if state := attributes.pop("state_", None):
             attributes["saved_form"] = to_saved_form(self.get_params(deep=False), state)
         return attributes
@@ -312,7 +317,9 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         self.target_transform_ = state.transform
         self.log_marginal_likelihood_ = state.log_likelihood
         self.method_ = state.method
-        self.n_inducing_ = len(state.mode.support) if state.method == "sparse" else None
+        self.n_inducing_ = (
+            None if state.method in ("exact", "subset") else len(state.mode.support) or None
+        )
         self.converged_ = state.converged
         self.n_iter_ = max(state.n_iter, 1)  # scikit-learn counts the look at the start
         self.n_features_in_ = len(state.fields)
@@ -323,7 +330,8 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             self.search_ = state.search
         return self
 
-    def _phrases(self) -> list[Phrase]:
+    @cached_property
+    def _phrases_(self) -> list[Phrase]:
         check_is_fitted(self)
         state = self.state_
         return describe_terms(state.mode, state.fields, state.reference_rows)

@@ -14,16 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from gp_model import GPRegressor
 from gpbo.core.predictive import central
+from gpbo.core.state_space import timeline_of
 from gpbo.core.units import position_of
 from gpbo.regression.state import FittedState
-from gpbo.regression.table import Field, as_dates, read_target
+from gpbo.regression.table import Field, as_dates, read_target, written
 from gpbo.regression.validation import Checked
+from kernels import Cycle, Kernel, Periodic
 
 _AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a "$" in a name is no formula
 _DOTS: dict[str, Any] = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6}
 _RINGS: dict[str, Any] = {"marker": "o", "linestyle": "", "fillstyle": "none", "color": "C3"}
 _SOURCES = {"random": "refitted on folds", "forward": "refitted forward in time"}
-_GRID_POINTS = 1000
+_GRID_POINTS, _POINTS_PER_CYCLE = (1000, 20_000), 24
+_MANY_CYCLES, _FEW_CYCLES = 50, 4
 _MAX_DOTS = 5000
 _MAX_BARS = 30
 _MAX_TICKS = 25
@@ -36,8 +39,9 @@ def plot_fit(
 ) -> Axes:
     """The prediction, its band for a new measurement, and the data.
 
-    With one input the curve covers the training rows and X. With more, unseen rows (X and y, or
-    the training rows as `validate` predicts them) are drawn against their predictions.
+    With one input the curve covers the training rows and X; of very many cycles, the view is on
+    those around X. With more inputs, unseen rows (X and y, or the training rows as `validate`
+    predicts them) are drawn against their predictions.
     """
     state = _state(model)
     if len(state.fields) > 1:
@@ -52,6 +56,7 @@ def plot_fit(
     if y is not None:
         x, y = _coordinates(state, new, 0), read_target(y, len(new))[0]
         _draw_dots(ax, x, y, [], color="C1", label="held out")
+    _close_in_on_forecast(ax, state, new)
     return _with_legend(ax)
 
 
@@ -138,23 +143,31 @@ def plot_components(
     level: float = 0.95,
     axes: Sequence[Axes] | Axes | None = None,
 ) -> Sequence[Axes]:
-    """Each additive term with its band, along one input (by default the most relevant).
+    """Each additive term with its band, along one input (by default time, or the most relevant).
 
-    X widens the range that is drawn, as for a forecast.
+    X widens the range that is drawn, as for a forecast. On new axes, a cycle that repeats too often
+    to be seen is drawn for its last few turns.
     """
     state, names = _state(model), model.component_names_
+    timeline = timeline_of(state.mode.gp.kernel)
+    if along is None and timeline and (timeline.series or state.fields[timeline.time].is_date):
+        along = state.fields[timeline.time].name
     k = _position(state, model.relevance_.idxmax() if along is None else along)
+    rows = _grid(state, k, None if X is None else model.encode(X))
+    grids = [rows] * len(names)
     if axes is None:
-        size = (7, 0.6 + 1.8 * len(names))
-        figure = plt.figure(figsize=size, layout="constrained")
-        axes = list(figure.subplots(len(names), sharex=True, squeeze=False)[:, 0])
+        grids = [_last_turns(rows, k, term) for term in state.mode.gp.kernel.terms()]
+        figure = plt.figure(figsize=(7, 0.6 + 1.5 * len(names)), layout="constrained")
+        is_shared = all(grid is rows for grid in grids)
+        axes = list(figure.subplots(len(names), sharex=is_shared, squeeze=False)[:, 0])
     axes = [axes] if isinstance(axes, Axes) else axes
     if len(axes) != len(names):
         raise ValueError(f"The kernel has {len(names)} terms, but {len(axes)} axes were given.")
-    rows = _grid(state, k, None if X is None else model.encode(X))
-    for ax, name, mean, variance in zip(axes, names, *state.components(rows), strict=True):
+    for index, (ax, name, grid) in enumerate(zip(axes, names, grids, strict=True)):
+        mean, variance = state.component(index, grid)
         reach = ndtri(central(level)[1]) * np.sqrt(variance)
-        _draw_band(ax, state, rows, k, mean, (mean - reach, mean + reach), level)
+        _draw_band(ax, state, grid, k, mean, (mean - reach, mean + reach), level)
+        _tick_dates(ax, state.fields[k])
         ax.set_title(
             textwrap.fill(name, 2 * _LABEL_LENGTH, max_lines=2),
             loc="left",
@@ -217,21 +230,15 @@ def _say_what_is_held(ax: Axes, model: GPRegressor, row: np.ndarray, k: int) -> 
     fields = model.state_.fields
     others = [j for j in np.argsort(-model.relevance_.to_numpy(), kind="stable") if j != k]
     held = [
-        f"{_shortened(fields[j].name, _TICK_LENGTH)} = {_written(fields[j], row[j])}"
+        " = ".join(
+            _shortened(it, _TICK_LENGTH) for it in (fields[j].name, written(fields[j], row[j]))
+        )
         for j in others[:_MAX_HELD]
     ]
     held += ["the rest typical"] * (len(others) > _MAX_HELD)
     if held:
         note = textwrap.fill(f"held at {', '.join(held)}", 56)
         ax.set_xlabel(f"{ax.get_xlabel()}\n{note}", fontsize="small", **_AS_TYPED)
-
-
-def _written(field: Field, value: float) -> str:
-    if field.categories:
-        return _shortened(field.categories[int(value)], _TICK_LENGTH)
-    if field.kind.startswith("dates"):
-        return str(as_dates(np.array(value)).astype("datetime64[m]")).removesuffix("T00:00")
-    return f"{value:.4g}" + " days" * field.is_time
 
 
 def _grid(state: FittedState, k: int, new_rows: np.ndarray | None = None) -> np.ndarray:
@@ -242,28 +249,51 @@ def _grid(state: FittedState, k: int, new_rows: np.ndarray | None = None) -> np.
     ]
     seen = state.extent[:, k] if new_rows is None else np.r_[state.extent[:, k], new_rows[:, k]]
     n_categories = len(state.fields[k].categories)
-    x = (
-        np.arange(n_categories)
-        if n_categories
-        else np.linspace(np.nanmin(seen), np.nanmax(seen), _GRID_POINTS)
-    )
+    low, high = np.nanmin(seen), np.nanmax(seen)
+    turns = (high - low) / min(_periods(state.mode.gp.kernel, k), default=np.inf)
+    n_points = int(np.clip(_POINTS_PER_CYCLE * turns, *_GRID_POINTS))
+    x = np.arange(n_categories) if n_categories else np.linspace(low, high, n_points)
     rows = np.tile(np.array(typical, float), (len(x), 1))
     rows[:, k] = x
     return rows
 
 
+def _periods(kernel: Kernel, k: int) -> list[float]:
+    cycles = [leaf for leaf in kernel.leaves() if isinstance(leaf, Cycle | Periodic)]
+    return [float(np.min(cycle.period)) for cycle in cycles if k in cycle.bound_columns]
+
+
+def _close_in_on_forecast(ax: Axes, state: FittedState, new: np.ndarray) -> None:
+    (first, last), period = (
+        state.extent[:, 0],
+        min(_periods(state.mode.gp.kernel, 0), default=np.inf),
+    )
+    if np.any(new > last) and last - first > _MANY_CYCLES * period:
+        end = np.nanmax(new)
+        start = max(first, min(np.nanmin(new), last - 2 * (end - last)) - _FEW_CYCLES * period)
+        ax.set_xlim(*_coordinates(state, np.array([[start], [end]]), 0))
+
+
+def _last_turns(rows: np.ndarray, k: int, term: Kernel) -> np.ndarray:
+    period, end = max(_periods(term, k), default=np.inf), rows[-1, k]
+    if end - rows[0, k] <= _MANY_CYCLES * period:
+        return rows
+    rows = rows[: _GRID_POINTS[0]].copy()
+    rows[:, k] = np.linspace(end - _FEW_CYCLES * period, end, len(rows))
+    return rows
+
+
 def _coordinates(state: FittedState, rows: np.ndarray, k: int) -> np.ndarray:
     field = state.fields[k]
-    return as_dates(rows[:, k]) if field.kind.startswith("dates") else rows[:, k]
+    return as_dates(rows[:, k]) if field.is_date else rows[:, k]
 
 
 def _label_input(ax: Axes, state: FittedState, k: int) -> None:
     field = state.fields[k]
-    unit = {"durations": " (days)", "dates with a time zone": " (UTC)"}.get(field.kind, "")
+    clock = field.zone if isinstance(field.zone, str) else "local time"
+    unit = {"durations": " (days)", "dates with a time zone": f" ({clock})"}.get(field.kind, "")
     ax.set_xlabel(f"{_shortened(field.name)}{unit}", **_AS_TYPED)
-    if field.kind.startswith("dates"):
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=8))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    _tick_dates(ax, field)
     if field.categories:
         ticks = range(0, len(field.categories), -(-len(field.categories) // _MAX_TICKS))
         labels = [_shortened(field.categories[tick], _TICK_LENGTH) for tick in ticks]
@@ -272,6 +302,12 @@ def _label_input(ax: Axes, state: FittedState, k: int) -> None:
             {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         )
         ax.set_xticks(ticks, labels, **slanted, **_AS_TYPED)
+
+
+def _tick_dates(ax: Axes, field: Field) -> None:
+    if field.is_date:
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _draw_band(

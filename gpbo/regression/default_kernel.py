@@ -9,19 +9,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from gpbo.core.hyperparameters import Hyperparameter, Normal, resolved
 from gpbo.core.units import Column, sized
+from gpbo.regression.beliefs import MayVanish
 from kernels import Additive, Kernel, Linear, Matern
 
 Bend = tuple[float, float]  # an origin and a width, as kernels' `straighten` takes them
 
 _PLANE, _CURVES, _JOINT = 0.6, 0.15, 0.15  # typical shares of the target's variance
-_VANISHING = 0.4  # the nats that a term's variance pays for each e-fold drop
-_SKEWED = 1.0
+_SKEWED, _MAX_ROWS = 1.0, 4096
 _WIDTHS = 2.0 ** np.arange(3, -8, -1)  # of a straightening, in standard deviations
 
 
@@ -33,17 +32,21 @@ class DefaultKernel(NamedTuple):
     varied: list[int]
 
     @classmethod
-    def readings(cls, X: np.ndarray, columns: Sequence[Column]) -> list["DefaultKernel"]:
-        """The ways to read the inputs that a fit compares, without repeats."""
-        varied = np.flatnonzero(np.ptp(X, axis=0) > 1e-14 * np.abs(X[0])).tolist()
-        found = {}
+    def readings(
+        cls, X: np.ndarray, columns: Sequence[Column], inputs: Sequence[int]
+    ) -> list["DefaultKernel"]:
+        """The ways to read these inputs that a fit compares, without repeats."""
+        varied = [k for k in inputs if np.ptp(X[:, k]) > 1e-14 * abs(X[0, k])]
+        X, found = X[:: 1 + len(X) // _MAX_ROWS], {}
         for reading in _logarithmic, _symmetric, _as_given:
             bends = tuple(
-                (0.0, 0.0) if column.n_levels or len(np.unique(x)) < 3 else reading(x)
-                for x, column in zip(X.T, columns, strict=True)
+                (0.0, 0.0)
+                if k not in varied or columns[k].n_levels or len(np.unique(x)) < 3
+                else reading(x)
+                for k, x in enumerate(X.T)
             )
             straightened = list(map(_sized, X.T, columns, bends))
-            found[bends] = cls(np.array(bends), straightened, varied or list(range(len(columns))))
+            found[bends] = cls(np.array(bends), straightened, varied or list(inputs))
         return list(found.values())
 
     def learnable(self, _columns: Sequence[Column], variance: float) -> Kernel:
@@ -52,7 +55,7 @@ class DefaultKernel(NamedTuple):
         numeric = [k for k in self.varied if not self.straightened[k].n_levels]
 
         def share(typical: float) -> Hyperparameter:
-            return sized("variance", typical * variance, prior=_MayVanish(typical * variance))
+            return sized("variance", typical * variance, prior=MayVanish(typical * variance))
 
         return _SharedWeights(
             plane=share(_PLANE),
@@ -103,16 +106,6 @@ class _SharedWeights(Kernel):
 
     def diagonal(self, X: Array) -> Array:
         return self.expanded().diagonal(X)
-
-
-class _MayVanish(NamedTuple):
-    """A beta prime prior on a term's variance, under which doing without the term costs little."""
-
-    typical: Any
-
-    def log_density(self, coordinates: Array) -> Array:
-        above = coordinates - jnp.log(self.typical)
-        return _VANISHING * above - (1 + _VANISHING) * jnp.log1p(_VANISHING * jnp.exp(above))
 
 
 def _as_given(x: np.ndarray) -> Bend:

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.conditioned import LatentPosterior
 from gpbo.core.sensitivity import total_effects
-from gpbo.regression.table import Field
-from kernels import Constant, Kernel, Linear, Matern, Periodic, Stationary
+from gpbo.core.state_space import timeline_of
+from gpbo.regression.table import Field, written
+from kernels import BaseKernel, Constant, Cycle, Linear, Matern, Periodic, Same, Stationary, Step
 
 _DAYS_IN = {
     "year": 365.25,
@@ -22,6 +23,8 @@ _WORTH_NAMING = 0.05  # of a term's relevance
 _MAX_PREDICTIONS = 32_768
 _MAX_ROUNDS = 4
 _MONOTONE = 0.9  # correlation with the input
+_SURE = 2.0  # the least variance of a term's mean, over that of what is unknown of it
+_STEADY = 0.05  # the most of a cycle's variance that may drift within the data
 
 
 class Phrase(NamedTuple):
@@ -42,12 +45,17 @@ def relevance(predict: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> 
     return shares if shares.any() else np.full(d, 1 / d)
 
 
-def describe_terms(model: Conditioned, fields: Sequence[Field], rows: np.ndarray) -> list[Phrase]:
+def describe_terms(
+    model: LatentPosterior, fields: Sequence[Field], rows: np.ndarray
+) -> list[Phrase]:
     """A phrase for each additive term, judged by its posterior mean on these rows."""
     noise = model.gp.noise.variance
     negligible = np.clip(0.02 * model.mean(rows).var(), 1e-3 * noise, 0.2 * noise)
-    parts = map(model.of_term, model.gp.kernel.terms())
-    return [_describe(part, fields, rows, negligible) for part in parts]
+    parts = [model.of_term(term) for term in model.gp.kernel.terms()]
+    slow = [part for part in parts if not _cycles(part.gp.kernel.leaves())]
+    # Along time, a trend is what the forecast does, whichever terms do it.
+    onward = slow if timeline_of(model.gp.kernel) else None
+    return [_describe(part, onward or [part], fields, rows, negligible) for part in parts]
 
 
 def sentence(phrases: Sequence[Phrase]) -> str:
@@ -61,22 +69,36 @@ def sentence(phrases: Sequence[Phrase]) -> str:
 
 
 def _describe(
-    part: Conditioned, fields: Sequence[Field], rows: np.ndarray, negligible: float
+    part: LatentPosterior,
+    onward: Sequence[LatentPosterior],
+    fields: Sequence[Field],
+    rows: np.ndarray,
+    negligible: float,
 ) -> Phrase:
-    term = part.gp.kernel
-    leaves, effect = term.leaves(), part.mean(rows)
+    leaves, effect = part.gp.kernel.leaves(), part.mean(rows)
+    if isinstance(leaves[0], Step):
+        return _jump(part, leaves[0], fields, rows)
+    is_straight = len(leaves) == 1 and isinstance(leaves[0], Linear)
+    if isinstance(leaves[0], Cycle) or (is_straight and len(leaves[0].bound_columns) == 1):
+        # A wandering level always leaves these a little, which they may not claim.
+        negligible = max(negligible, _SURE * part.mean_and_variance(rows)[1].mean())
+    groups = [k for leaf in leaves if isinstance(leaf, Same) for k in leaf.bound_columns]
+    each = f" for each {_listed([str(fields[k].name) for k in groups])}" * bool(groups)
     if all(isinstance(leaf, Constant) for leaf in leaves):
         return Phrase("nothing", "a constant")
     if effect.var() <= negligible:
-        return Phrase("nothing", "a negligible term")
-    shares = relevance(part.mean, rows)
-    inputs = [k for k in np.argsort(-shares) if shares[k] >= min(_WORTH_NAMING, shares.max())]
-    if any(isinstance(leaf, Periodic) for leaf in leaves):
-        return Phrase("cycle", _cycle(term, fields))
+        return Phrase("nothing", f"{_kind_of_term(leaves, fields)}{each}, negligible")
+    if groups:
+        return Phrase("variation", _kind_of_term(leaves, fields) + each)
+    if _cycles(leaves):
+        return Phrase("cycle", _cycle(leaves, fields, np.ptp(rows, axis=0)))
+    inputs = sorted({k for leaf in leaves for k in leaf.bound_columns})
+    if len(inputs) > 1:
+        shares = relevance(part.mean, rows)
+        inputs = [k for k in np.argsort(-shares) if shares[k] >= min(_WORTH_NAMING, shares.max())]
 
-    straight = len(leaves) == 1 and isinstance(term, Linear)
-    rough = any(isinstance(leaf, Matern) and leaf.nu == 0.5 for leaf in leaves)
-    texture = "linear" if straight else "rough" if rough else "smooth"
+    rough = _is_rough(leaves)
+    texture = "linear" if is_straight else "rough" if rough else "smooth"
     names = _listed([str(fields[k].name) for k in inputs])
     if len(inputs) > 1:
         return Phrase("variation", f"a {texture} function of {names}")
@@ -85,29 +107,82 @@ def _describe(
         return Phrase("variation", f"an effect of {names}")
     where = f" in {names}" if len(fields) > 1 else ""
     correlation = np.corrcoef(x, effect)[0, 1]
-    if abs(correlation) > _MONOTONE:
-        return Phrase("trend", f"a {'rising' if correlation > 0 else 'falling'} trend{where}")
+    if abs(correlation) > _MONOTONE and not rough:
+        if _goes_on(onward, rows, inputs[0], correlation):
+            return Phrase("trend", f"a {'rising' if correlation > 0 else 'falling'} trend{where}")
+        return Phrase("trend", f"a {'rise' if correlation > 0 else 'fall'}{where} that turns")
     scales = [_by_input(k, "length_scale") for k in leaves if isinstance(k, Stationary)]
     shortest = min((scale.get(inputs[0], np.inf) for scale in scales), default=np.inf)
-    if shortest > np.ptp(x) / 2 and rough:
-        return Phrase("variation", f"an irregular drift{where}")
+    if shortest > np.ptp(x) / 10 and rough:
+        return Phrase("variation", f"a wandering level{where}")
     if shortest > np.ptp(x) / 2:
         return Phrase("trend", f"a curved trend{where}")
     return Phrase("variation", f"{texture} variation over {_amount(shortest, field, fields)}")
 
 
-def _cycle(term: Kernel, fields: Sequence[Field]) -> str:
-    periods = [
-        _amount(period, fields[k], fields)
-        for leaf in term.leaves()
-        if isinstance(leaf, Periodic)
-        for k, period in _by_input(leaf, "period").items()
-    ]
-    steady = all(isinstance(leaf, Periodic | Constant) for leaf in term.leaves())
-    return f"a {'' if steady else 'changing '}cycle of {_listed(periods)}"
+def _goes_on(parts: Sequence[LatentPosterior], rows: np.ndarray, k: int, direction: float) -> bool:
+    """Whether a rise or a fall lasts just beyond the data, where a reader would expect it to."""
+    ends = np.tile(rows[rows[:, k].argmax()], (2, 1))
+    ends[1, k] += np.ptp(rows[:, k]) / 10
+    return bool(sum(np.diff(part.mean(ends))[0] for part in parts) * direction >= 0)
 
 
-def _by_input(leaf: Stationary | Periodic, name: str) -> dict[int, float]:
+def _cycles(leaves: Sequence[BaseKernel]) -> list[BaseKernel]:
+    return [leaf for leaf in leaves if isinstance(leaf, Periodic | Cycle)]
+
+
+def _is_rough(leaves: Sequence[BaseKernel]) -> bool:
+    return any(isinstance(leaf, Matern) and leaf.nu == 0.5 for leaf in leaves)
+
+
+def _kind_of_term(leaves: Sequence[BaseKernel], fields: Sequence[Field]) -> str:
+    """What the term could be, without what the data made of it."""
+    if _cycles(leaves):
+        return f"a cycle of {_periods(leaves, fields)}"
+    if all(isinstance(leaf, Constant | Same) for leaf in leaves):
+        return "an offset"
+    if isinstance(leaves[0], Linear):
+        return "a trend"
+    return "rough variation" if _is_rough(leaves) else "smooth variation"
+
+
+def _jump(part: LatentPosterior, step: Step, fields: Sequence[Field], rows: np.ndarray) -> Phrase:
+    """Judged beyond the step, where there may be too few rows for a sample to hold any."""
+    beyond, places = rows.copy(), _by_input(step, "at")
+    beyond[:, list(places)] = np.nextafter(list(places.values()), np.inf)
+    sizes = part.mean(beyond)
+    size, at = (
+        sizes[np.abs(sizes).argmax()],
+        _listed([written(fields[k], x) for k, x in places.items()]),
+    )
+    if size**2 <= part.gp.noise.variance:
+        return Phrase("nothing", f"a jump at {at}, negligible")
+    return Phrase("variation", f"a {'jump' if size > 0 else 'drop'} at {at}")
+
+
+def _cycle(leaves: Sequence[BaseKernel], fields: Sequence[Field], spans: np.ndarray) -> str:
+    factors = [leaf for leaf in leaves if not isinstance(leaf, Periodic | Cycle | Constant)]
+    steady = not factors
+    if len(factors) == 1 and isinstance(drift := factors[0], Stationary):
+        lost = max(min(spans[k] / it, 1) for k, it in _by_input(drift, "length_scale").items())
+        held = sum(leaf.variance for leaf in leaves if isinstance(leaf, Constant))
+        steady = lost * drift.variance < _STEADY * (drift.variance + held)
+    return f"a {'' if steady else 'changing '}cycle of {_periods(leaves, fields)}"
+
+
+def _periods(leaves: Sequence[BaseKernel], fields: Sequence[Field]) -> str:
+    if isinstance(leaves[0], Cycle):  # any other is a shorter one within it
+        leaves = leaves[:1]
+    return _listed(
+        [
+            _amount(period, fields[k], fields)
+            for leaf in _cycles(leaves)
+            for k, period in _by_input(leaf, "period").items()
+        ]
+    )
+
+
+def _by_input(leaf: BaseKernel, name: str) -> dict[int, float]:
     columns = leaf.bound_columns
     return dict(zip(columns, np.broadcast_to(getattr(leaf, name), len(columns)), strict=True))
 

@@ -13,8 +13,7 @@ import numpy as np
 from gpbo.core.hyperparameters import Flat, flat, log_prior, with_values
 from gpbo.core.inference import Solver, maximize
 from gpbo.core.process import GP
-from gpbo.regression.default_kernel import DefaultKernel
-from gpbo.regression.priors import prior_gp
+from gpbo.regression.priors import Structure, prior_gp
 from gpbo.regression.problem import Problem
 from gpbo.regression.starts import starting_values
 from gpbo.regression.target import Target
@@ -22,6 +21,7 @@ from kernels import Kernel
 
 # In nats a row, gained by the last two steps.
 TOLERANCE = 3e-6
+LOOSE_TOLERANCE = 3e-5
 ROUGH_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second full climb
@@ -39,7 +39,7 @@ class Fit(NamedTuple):
     n_iter: int = 0
 
     @classmethod
-    def start(cls, problem: Problem, kernel: Kernel | DefaultKernel, target: Target) -> "Fit":
+    def start(cls, problem: Problem, kernel: Structure, target: Target) -> "Fit":
         """A fit that is yet to be climbed."""
         return cls(target, prior_gp(problem, kernel, target))
 
@@ -99,11 +99,11 @@ class Fit(NamedTuple):
 
 def fit_kernel(
     problem: Problem,
-    kernels: Sequence[Kernel | DefaultKernel],
+    kernels: Sequence[Structure],
     targets: Sequence[Target],
     tolerance: float,
 ) -> Fit:
-    """The best fit of any of these kernels on any of these scales. The likeliest gets restarts."""
+    """The best fit of any of these kernels on any scale. The best of each kind gets restarts."""
     n, n_restarts = len(problem.y), problem.settings.n_restarts
 
     def starts(fit: Fit, n_restarts: int) -> list[Fit]:
@@ -119,9 +119,11 @@ def fit_kernel(
         return finalists[0].climbed(problem, max_iter=0)._replace(converged=True)
     if len(finalists) > 1 or n_restarts:
         finalists = _screened(finalists, problem)
-        leader = priors[int(np.argmax([fit.height for fit in finalists]))]
-        for restart in starts(leader, n_restarts)[1:]:
-            finalists += _screened([restart], problem)
+        rising = sorted(zip(finalists, priors, strict=True), key=lambda pair: pair[0].height)
+        leaders = {type(prior.gp.kernel): prior for _, prior in rising}
+        for leader in leaders.values():
+            for restart in starts(leader, n_restarts)[1:]:
+                finalists += _screened([restart], problem)
         finalists = _ranked(finalists)
 
     best = finalists[0].climbed(problem, tolerance)
@@ -172,6 +174,8 @@ def _rivals(ranked: Sequence[Fit], limit: int) -> list[Fit]:
 
 
 def _apart(a: Fit, b: Fit) -> bool:
+    if type(a.gp.kernel) is not type(b.gp.kernel):
+        return True
     free = a.numbers.free
     gap = np.abs(np.log(a.numbers.value[free] / b.numbers.value[free]))
     return bool(np.any(gap > np.where(a.numbers.of_unit("period")[free], 0.01, 1.0)))

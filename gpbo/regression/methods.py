@@ -1,16 +1,19 @@
-"""The three ways to fit a table, and the choice among them by its size.
+"""The four ways to fit a table, and the choice among them by its size.
 
-exact   hyperparameters and posterior from all rows
-subset  hyperparameters from a sample of the rows, and the exact posterior on all of them
-sparse  inducing points and Titsias' bound
+exact       hyperparameters and posterior from all rows
+subset      hyperparameters from a sample of the rows, and the exact posterior on all of them
+sparse      inducing points and Titsias' bound
+along time  a state that passes from one block of sorted rows to the next
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from gp_progress import progress_bar
 from gpbo.core import sparse
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.conditioned import Conditioned, LatentPosterior
 from gpbo.core.exact import JITTER
 from gpbo.core.memory import available_bytes, factorization_bytes, gradient_bytes, require_memory
 from gpbo.core.noise import Noise
@@ -20,24 +23,28 @@ from gpbo.regression.fit import Fit
 from gpbo.regression.problem import Problem
 from gpbo.regression.settings import Settings
 from gpbo.regression.table import MAX_CATEGORIES
+from kernels import Kernel
 
 MAX_EXACT_ROWS = 3000
 MAX_SUBSET_ROWS = 12_000
 SPARSE_START_ROWS = 1536
+LONG_SERIES_ROWS, SERIES_START_ROWS = 1024, 512
+CHOOSING_ROWS, MAX_CHOOSING_ROWS = 1024, 1536
 DEFAULT_INDUCING = 1024
 
+_MORE_POINTS, _MAX_WORK = (2048, 4096), 2e12  # rows times points squared: a minute or two
 _CANDIDATES_PER_POINT = 4
 _ROWS_PER_CATEGORY = 4
 _REFINEMENT_ROWS_PER_POINT = 8
 _REFINEMENT_STEPS = 12
 # As shares of the noise variance: what the inducing points may miss at any row, before no more
 # are added, and on average, before the hyperparameters have to be adapted to them.
-_NEGLIGIBLE_VARIANCE = 1e-3
-_TOLERABLE_VARIANCE = 0.1
+NEGLIGIBLE = 1e-3
+TOLERABLE = 0.1
 
 
 def choose_method(settings: Settings, n: int, n_leaves: int) -> str:
-    """Resolve "auto", and refuse a method that would run out of memory."""
+    """Resolve "auto" for a table that is no long series, and refuse what memory cannot hold."""
     method = settings.method
     if method == "auto":
         method = "exact" if n <= MAX_EXACT_ROWS else "subset"
@@ -48,8 +55,8 @@ def choose_method(settings: Settings, n: int, n_leaves: int) -> str:
         m = min(n, settings.n_inducing or DEFAULT_INDUCING)
         needed = gradient_bytes(hyperparameter_rows(method, n), n_leaves)
         job = f"A fit with {m:,} inducing points"
-        require_memory(max(needed, 3 * gradient_bytes(m, n_leaves)), job, "Lower n_inducing.")
-    else:
+        require_memory(max(needed, _sparse_bytes(m, n_leaves)), job, "Lower n_inducing.")
+    elif method != "along time":
         job = f'method="{method}" on {n:,} rows'
         require_memory(_exact_bytes(method, n, n_leaves), job, 'Use method="sparse".')
     return method
@@ -57,12 +64,19 @@ def choose_method(settings: Settings, n: int, n_leaves: int) -> str:
 
 def hyperparameter_rows(method: str, n: int) -> int:
     """How many rows the exact likelihood is maximized on."""
-    return min(n, {"exact": n, "subset": MAX_EXACT_ROWS, "sparse": SPARSE_START_ROWS}[method])
+    most = {"subset": MAX_EXACT_ROWS, "sparse": SPARSE_START_ROWS, "along time": SERIES_START_ROWS}
+    return min(n, most.get(method, n))
+
+
+def starting_rows(method: str, n: int, is_plain: bool) -> int:
+    """How many rows a fit makes its choices on. Each takes a climb, so these may be fewer."""
+    size = hyperparameter_rows(method, n)
+    return size if is_plain or size <= MAX_CHOOSING_ROWS else CHOOSING_ROWS
 
 
 def condition(
     method: str, problem: Problem, fit: Fit, draws: list[GP]
-) -> tuple[Conditioned, list[Conditioned], float]:
+) -> tuple[LatentPosterior, Sequence[LatentPosterior], float]:
     """The posterior on all rows at the mode and at each draw, and the mode's log likelihood."""
     if method == "sparse":
         return _condition_sparsely(problem, fit, draws)
@@ -77,10 +91,16 @@ def _condition_sparsely(
     """Choose inducing points, adapt the hyperparameters to them, and pass once over all rows."""
     settings = problem.settings
     fit = fit.with_noise(max(fit.noise, JITTER * fit.target.variance))  # the bound divides by it
-    Z = _inducing_points(problem, fit)
-    adapted = _adapted(problem, fit, Z)
-    own_variance = problem.own_variance(fit.target)
-    chunks = sparse.chunks_of(problem.X, problem.y, own_variance)
+    asked, negligible = settings.n_inducing, NEGLIGIBLE * fit.noise
+    size = min(len(problem.y), _REFINEMENT_ROWS_PER_POINT * max(asked or 0, DEFAULT_INDUCING))
+    sample = problem.rows(problem.rng.choice(len(problem.y), size, replace=False))
+    for limit in [asked] if asked else _point_counts(problem, len(fit.kernel.leaves())):
+        Z = inducing_points(problem, fit.kernel, limit, 0.0 if asked else negligible)
+        if (missed := missed_variance(sample, fit, Z)) < TOLERABLE:
+            break
+    # Where the bound is tight, the exact optimum is its own too.
+    adapted = fit if missed < TOLERABLE else _adapted(sample, fit, Z, missed)
+    chunks = problem.chunks(fit.target)
 
     def summed(gp: GP) -> sparse.Sums:
         bar = progress_bar(chunks, description="rows", enabled=settings.progress)
@@ -96,21 +116,29 @@ def _condition_sparsely(
     return mode, [sparse.condition_on_sums(gp.settled(), Z, summed(gp))[0] for gp in draws], bound
 
 
-def _inducing_points(problem: Problem, fit: Fit) -> np.ndarray:
-    """By default there is room for one more for each category, which no other can stand in for."""
-    asked = problem.settings.n_inducing
-    negligible = 0.0 if asked else _NEGLIGIBLE_VARIANCE * fit.noise
-    limit = asked or DEFAULT_INDUCING + min(
-        sum(c.n_levels for c in problem.columns), MAX_CATEGORIES
-    )
-    require_memory(
-        3 * gradient_bytes(min(limit, len(problem.y)), 1),
-        f"A fit with {limit:,} inducing points",
-        "Lower n_inducing.",
-    )
-    pool = _candidates(problem, _CANDIDATES_PER_POINT * (asked or DEFAULT_INDUCING))
+def inducing_points(problem: Problem, kernel: Kernel, limit: int, negligible: float) -> np.ndarray:
+    """Rows that leave the kernel a negligible variance at all others, or else `limit` of them."""
+    pool = _candidates(problem, _CANDIDATES_PER_POINT * limit)
     with blas_threads(len(pool)):
-        return sparse.choose_inducing_points(fit.kernel, pool, limit, negligible, problem.rng)
+        return sparse.choose_inducing_points(kernel, pool, limit, negligible, problem.rng)
+
+
+def _point_counts(problem: Problem, n_leaves: int) -> list[int]:
+    """Ever more, as far as time and memory allow. No other point can stand in for a category."""
+    first = DEFAULT_INDUCING + min(sum(c.n_levels for c in problem.columns), MAX_CATEGORIES)
+    job = f"A fit with {first:,} inducing points"
+    require_memory(_sparse_bytes(min(first, len(problem.y)), 1), job, "Lower n_inducing.")
+    more = [
+        m
+        for m in _MORE_POINTS
+        if m > 1.5 * first and len(problem.y) * m**2 <= _MAX_WORK
+        if _sparse_bytes(m, n_leaves) <= available_bytes()
+    ]
+    return [first, *more]
+
+
+def _sparse_bytes(m: int, n_leaves: int) -> int:
+    return 3 * gradient_bytes(m, n_leaves)
 
 
 def _noise_of_all_rows(problem: Problem, fit: Fit, sums: sparse.Sums) -> float:
@@ -134,14 +162,15 @@ def _candidates(problem: Problem, size: int) -> np.ndarray:
     return np.unique(np.vstack(pools), axis=0)
 
 
-def _adapted(problem: Problem, fit: Fit, Z: np.ndarray) -> Fit:
-    """Climb the bound on a sample, unless it is so tight that the exact optimum is its own too."""
-    size = min(len(problem.y), _REFINEMENT_ROWS_PER_POINT * max(len(Z), DEFAULT_INDUCING))
-    sample = problem.rows(problem.rng.choice(len(problem.y), size, replace=False))
-    chunks = sparse.chunks_of(sample.X, sample.y, sample.own_variance(fit.target))
-    missed = float(sparse.accumulate(fit.gp.settled(), Z, chunks).missed) / size
-    if missed < _TOLERABLE_VARIANCE:
-        return fit
-    if not problem.settings.fixed_noise:
+def missed_variance(sample: Problem, fit: Fit, Z: np.ndarray) -> float:
+    """The variance that the points leave at a typical row, as a share of its noise."""
+    chunks = sample.chunks(fit.target)
+    return float(sparse.accumulate(fit.gp.settled(), Z, chunks).missed) / len(sample.y)
+
+
+def _adapted(sample: Problem, fit: Fit, Z: np.ndarray, missed: float) -> Fit:
+    """Climb the bound on a sample."""
+    if not sample.settings.fixed_noise:
         fit = fit.with_noise(fit.noise * (1 + missed))  # the bound counts what it misses as noise
-    return fit.climbed(problem, 1e-3, _REFINEMENT_STEPS, solver=sparse.Sparse.of(Z, chunks))
+    chunks = sample.chunks(fit.target)
+    return fit.climbed(sample, 1e-3, _REFINEMENT_STEPS, solver=sparse.Sparse.of(Z, chunks))

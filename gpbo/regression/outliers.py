@@ -40,6 +40,11 @@ def wild_log_density(y: np.ndarray) -> np.ndarray:
     return cauchy.logpdf(y, np.median(y), width) - np.log(len(y) + _RARITY)
 
 
+def unless_wild(y: np.ndarray, sampled: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """A table's values, without those that a sample has only as outliers."""
+    return y[~np.isin(y, np.setdiff1d(sampled, kept))]
+
+
 def neighbours_errors(z: np.ndarray, slope: np.ndarray, points: np.ndarray) -> Errors:
     """Errors from the median of each row's neighbours, which an outlier cannot bend."""
     near = NearestNeighbors().fit(points).kneighbors(None, min(_NEIGHBOURS, len(z) - 1))[1]

@@ -1,7 +1,8 @@
 """The GP that a fit starts from, and what is believed of it before the data speak."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +12,8 @@ from jax import Array
 from gpbo.core.hyperparameters import Hyperparameter, Normal
 from gpbo.core.noise import Noise
 from gpbo.core.process import GP
-from gpbo.core.units import sized
-from gpbo.regression.default_kernel import DefaultKernel
+from gpbo.core.units import Column, sized
+from gpbo.regression.beliefs import StudentT
 from gpbo.regression.problem import Problem
 from gpbo.regression.spread import even_spread
 from gpbo.regression.target import Target
@@ -25,7 +26,14 @@ _SPREADS = {"variance": 2.0, "slope": 2.0, "share": 2.0, "number": 1.5}
 _OVERALL, _UNLIKE, _ROWS_FOR_A_SCALE = 0.8, 0.7, 4
 
 
-def prior_gp(problem: Problem, kernel: Kernel | DefaultKernel, target: Target) -> GP:
+class Structure(Protocol):
+    """A user's kernel, or a default one as it reads a table."""
+
+    def learnable(self, columns: Sequence[Column], variance: float, /) -> Kernel:
+        """The kernel on these inputs, ready to be fitted to a target of this variance."""
+
+
+def prior_gp(problem: Problem, kernel: Structure, target: Target) -> GP:
     """This kernel on this scale, at the user's values or else at typical ones."""
     settings = problem.settings
     variance = sized(
@@ -44,7 +52,7 @@ def prior_gp(problem: Problem, kernel: Kernel | DefaultKernel, target: Target) -
             return node
         if settings.inference == "max_likelihood" and node.unit != "location":
             return replace(node, prior=None)
-        if node.free is True and node.unit == "length":
+        if node.prior is None and node.free is True and node.unit == "length":
             # With few rows for each input, some would fit the noise by luck if they were let.
             rows_each = len(problem.y) / node.value.size
             unlike = _UNLIKE * min(1.0, np.sqrt(rows_each / _ROWS_FOR_A_SCALE))
@@ -70,10 +78,7 @@ class _SomeNoise(NamedTuple):
 
 
 class _AlikeScales(NamedTuple):
-    """Inputs matter about equally, and together vary about as fast as at the `centres`.
-
-    Student-t tails let the data overrule either belief by orders of magnitude.
-    """
+    """Inputs matter about equally, and together vary about as fast as at the `centres`."""
 
     centres: Any
     unlike: Any
@@ -81,5 +86,5 @@ class _AlikeScales(NamedTuple):
     def log_density(self, coordinates: Array) -> Array:
         own = coordinates - self.centres
         overall = -0.5 * jnp.log(jnp.mean(jnp.exp(-2 * own)))
-        deviations = jnp.append((own - own.mean()) / self.unlike, overall / _OVERALL)
-        return -2.5 * jnp.sum(jnp.log1p(deviations**2 / 4))
+        alike = StudentT(own.mean(), self.unlike).log_density(own)
+        return alike + StudentT(0.0, _OVERALL).log_density(overall)

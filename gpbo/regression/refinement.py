@@ -1,4 +1,4 @@
-"""Refining a fit: what gaps add, outliers, a spread that varies, and a richer kernel.
+"""Refining a fit: what gaps add, outliers, level shifts, a spread that varies, and a richer kernel.
 
 Each is looked for from a first fit, and a table that shows none keeps that fit.
 """
@@ -9,10 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpbo.core.conditioned import Conditioned
-from gpbo.core.exact import exact_leave_one_out
+from gpbo.core.conditioned import LatentPosterior
+from gpbo.core.state_space import Timeline
 from gpbo.regression.fit import ROUGH_TOLERANCE, Fit
+from gpbo.regression.forecast_kernel import AlongTimeAndOthers
 from gpbo.regression.gaps import Donors
+from gpbo.regression.held_out import leave_one_out
+from gpbo.regression.level_shifts import agreeing_ends, find_level_shifts
 from gpbo.regression.outliers import (
     SUSPICIOUS,
     Errors,
@@ -22,7 +25,7 @@ from gpbo.regression.outliers import (
 )
 from gpbo.regression.problem import Problem
 from gpbo.regression.spread import find_spread
-from gpbo.regression.target import candidate_targets
+from gpbo.regression.target import candidate_warps
 from kernels import SquaredExponential
 
 _ROUNDS = 4
@@ -47,8 +50,14 @@ class Refined(NamedTuple):
         """The log posterior of all rows, wild ones included."""
         return self.fit.height + wild_log_density(self.problem.y)[~self.kept].sum()
 
-    def conditioned(self) -> Conditioned:
-        """The exact posterior on the kept rows."""
+    @property
+    def timeline(self) -> Timeline | None:
+        """That of the default kernel along time, if the fit has it."""
+        kernel = self.fit.gp.kernel
+        return kernel.timeline if isinstance(kernel, AlongTimeAndOthers) else None
+
+    def conditioned(self) -> LatentPosterior:
+        """The posterior on the kept rows."""
         return self.inliers.solver(self.fit.target).condition(self.fit.gp)[0]
 
     def errors(self, problem: Problem | None = None) -> Errors:
@@ -56,10 +65,13 @@ class Refined(NamedTuple):
         problem, target, conditioned = problem or self.problem, self.fit.target, self.conditioned()
         seen = np.flatnonzero(self.kept) if problem is self.problem else self.inliers.positions
         with np.errstate(invalid="ignore", divide="ignore"):  # an outlier may lie beyond a pole
-            z, slope = target.to_model(problem.y), target.warp.slope(problem.y)
-            variance = conditioned.gp.noise.at(problem.X) + problem.own_variance(target)
+            z, slope = problem.z(target), target.warp.slope(problem.y)
+            variance = problem.noise(conditioned.gp, target)
         mean, unseen = np.zeros(len(z)), np.delete(np.arange(len(z)), seen)
-        mean[seen], variance[seen] = exact_leave_one_out(conditioned, z[seen])
+        own = self.inliers
+        noise = own.noise(conditioned.gp, target)
+        mean[seen], total = leave_one_out(conditioned, own.X, own.z(target), noise)
+        variance[seen] += total - noise
         if len(unseen):
             mean[unseen] = conditioned.mean(problem.X[unseen])
             # The latent variance is dear, and matters only where the noise alone falls short.
@@ -69,6 +81,9 @@ class Refined(NamedTuple):
 
     def points(self, problem: Problem) -> np.ndarray:
         """The problem's inputs, in the kernel's length scales if it has one for each."""
+        if timeline := self.timeline:  # a row's neighbours are those of its own series
+            apart = 2 * np.ptp(problem.X[:, timeline.time])
+            return np.c_[problem.X[:, timeline.time], apart * problem.X[:, timeline.series]]
         numbers, scales = self.fit.numbers, np.array([column.spread for column in problem.columns])
         lengths = numbers.unit == "length"
         if len(set(numbers.column[lengths])) == lengths.sum() == len(scales):
@@ -79,7 +94,25 @@ class Refined(NamedTuple):
         """A mask of the problem's rows that these errors show to be wild."""
         # What a gap adds is itself a guess, so its row gets the benefit of the doubt.
         std = np.sqrt(errors.std**2 + 3 * problem.gap_share * self.fit.target.variance)
-        return find_outliers(errors._replace(std=std), problem.y, self.points(problem))
+        return self.wild_rows(errors._replace(std=std), problem, self.points(problem))
+
+    def wild_rows(self, errors: Errors, problem: Problem, points: np.ndarray) -> np.ndarray:
+        """The same, for errors as they are and neighbours by these points."""
+        wild = find_outliers(errors, problem.y, points)
+        if self.timeline:
+            wild[agreeing_ends(problem.X, errors, self.timeline)] = False
+        return wild
+
+    def with_level_shifts(self, errors: Errors) -> "Refined":
+        """Along time, with a term for each step that these errors show; itself if there is none."""
+        gp, kernel = self.fit.gp, self.fit.gp.kernel
+        if not isinstance(kernel, AlongTimeAndOthers):
+            return self
+        errors = Errors._make(values[self.kept] for values in errors)
+        if not (times := find_level_shifts(self.inliers.X, errors, kernel.timeline)):
+            return self
+        kernel = kernel.with_steps(times, self.problem.columns, self.fit.target.variance)
+        return self._replace(fit=self.fit._replace(gp=gp._replace(kernel=kernel)))
 
 
 def with_gaps_weighed(refined: Refined, problem: Problem, X: np.ndarray, donors: Donors) -> Problem:
@@ -89,10 +122,13 @@ def with_gaps_weighed(refined: Refined, problem: Problem, X: np.ndarray, donors:
 
 
 def adapt_noise(refined: Refined, fit_afresh: Callable[[Problem], Fit]) -> Refined:
-    """Discount outliers, and let the spread vary. A wide region is then cleared of suspicion."""
+    """Discount outliers, allow for shifts, and let the spread vary, which may clear a suspect."""
     refined, errors = _discounted(_without_gross_outliers(refined, fit_afresh), fit_afresh)
+    if (shifted := refined.with_level_shifts(errors)) is not refined:
+        fit = shifted.fit.climbed(shifted.inliers, ROUGH_TOLERANCE)
+        refined, errors = _discounted(shifted._replace(fit=fit))
     problem, kept, fit = refined
-    is_amount = len(candidate_targets(problem.y[kept], "auto", None)) > 1
+    is_amount = len(candidate_warps(problem.y[kept], "auto", None)) > 1
     spread = find_spread(
         problem.X, problem.columns, errors.mean, np.nan_to_num(errors.standardized), is_amount
     )
@@ -126,7 +162,7 @@ def _without_gross_outliers(refined: Refined, fit_afresh: Callable[[Problem], Fi
     problem, target = refined.problem, refined.fit.target
     points = problem.X / [column.spread for column in problem.columns]
     errors = neighbours_errors(target.to_model(problem.y), target.warp.slope(problem.y), points)
-    wild = find_outliers(errors, problem.y, points)
+    wild = refined.wild_rows(errors, problem, points)
     if not _misled(errors, refined.kept, wild):
         return refined
     rival = Refined(problem, ~wild, fit_afresh(problem.rows(~wild)))

@@ -1,8 +1,8 @@
 """The versioned form in which a fitted model is saved or pickled: a header, and named arrays.
 
 The header holds plain values: the estimator's settings, the fitted kernels and how each input is
-read. An exact model adds its rows, and is factorized again on loading. A sparse one adds its
-posterior over the inducing points instead. Nothing in it names a module of `gpbo`.
+read. A model adds its rows, and is factorized again on loading; a sparse one adds its posterior
+over the inducing points instead. Nothing in it names a module of `gpbo`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.along_time import AlongTime
+from gpbo.core.conditioned import Conditioned, LatentPosterior
 from gpbo.core.exact import Exact
 from gpbo.core.kernel import BUILT_IN, BaseKernel, Combination, Kernel, Product, Sum
 from gpbo.core.linalg import Posterior
@@ -20,6 +21,8 @@ from gpbo.core.memory import factorization_bytes, require_memory
 from gpbo.core.noise import Noise, Spread
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import float64
+from gpbo.core.smoothed import Smoothed
+from gpbo.core.state_space import Timeline
 from gpbo.core.units import Column
 from gpbo.core.warp import Warp
 from gpbo.regression.gaps import Donors
@@ -27,14 +30,14 @@ from gpbo.regression.state import FittedState, Training
 from gpbo.regression.table import Field
 
 FORMAT = "gpbo model"
-VERSION = 2
+VERSION = 3
 
 Header = dict[str, Any]
 Arrays = dict[str, Any]
 
 _SCALARS = (
     *("from_frame", "target_name", "target_mean", "method", "log_likelihood", "structure"),
-    *("noise", "typical_y_std", "converged", "n_iter", "n_rows"),
+    *("noise", "typical_y_std", "converged", "n_iter", "n_rows", "tail_weight", "widening"),
 )
 
 
@@ -58,12 +61,18 @@ def to_saved_form(settings: Mapping[str, Any], state: FittedState) -> tuple[Head
         arrays |= {f"spread_{name}": value for name, value in gp.noise.spread._asdict().items()}
         arrays["spread_weights"] = [it.gp.noise.spread.weights for it in posteriors]  # type: ignore[union-attr]
     if state.method == "sparse":
+        sparse = [it for it in posteriors if isinstance(it, Conditioned)]
         arrays |= {
             "support": state.mode.support,
-            "chol": [it.posterior.chol for it in posteriors],
-            "alpha": [it.posterior.alpha for it in posteriors],
-            "inducing_chol": [it.inducing_chol for it in posteriors],
+            "chol": [it.posterior.chol for it in sparse],
+            "alpha": [it.posterior.alpha for it in sparse],
+            "inducing_chol": [it.inducing_chol for it in sparse],
         }
+    if isinstance(state.mode, Smoothed):
+        header["timeline"], arrays["support"] = (
+            state.mode.space.timeline._asdict(),
+            state.mode.support,
+        )
     arrays |= state.training._asdict() if state.training else {}
     return header, {name: np.asarray(array) for name, array in arrays.items()}
 
@@ -84,7 +93,7 @@ def from_saved_form(
     fields = [Field(**_with_tuples(field)) for field in header["fields"]]
     columns = [Column(**_with_tuples(column)) for column in header["columns"]]
     training = Training(*(arrays[name] for name in Training._fields)) if "X" in arrays else None
-    if header["method"] != "sparse":
+    if header["method"] in ("exact", "subset"):
         needed = factorization_bytes(header["n_rows"])
         require_memory(needed, f"Loading {name}", "Load it on a larger machine.")
     with float64():
@@ -110,7 +119,7 @@ def from_saved_form(
     )
 
 
-def _conditioned(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> Conditioned:
+def _conditioned(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> LatentPosterior:
     """The posterior at the mode, which comes first, or at a draw."""
     spread = None
     if "spread_weights" in arrays:
@@ -124,8 +133,17 @@ def _conditioned(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> 
         return Conditioned(
             gp, *jax.device_put((arrays["support"], Posterior(chol, alpha, mask), inducing_chol))
         )
-    X, y, own = (np.delete(arrays[n], arrays["outliers"], 0) for n in ("X", "y", "own_variance"))
-    return Exact(Rows.padded(X, y, own)).condition(gp)[0]
+    rows = Training._make(np.delete(arrays[n], arrays["outliers"], 0) for n in Training._fields)
+    X, y, own, shift = (
+        rows.X,
+        rows.y,
+        rows.own_variance + rows.stand_in_variance,
+        rows.stand_in_shift,
+    )
+    if header["method"] == "along time":
+        timeline = Timeline(**_with_tuples(header["timeline"]))
+        return AlongTime.of(X, y, own, timeline, arrays["support"], shift).condition(gp)[0]
+    return Exact(Rows.padded(X, y, own, own_shift=shift)).condition(gp)[0]
 
 
 def _from_version_1(header: Header, arrays: Arrays) -> None:
@@ -149,8 +167,16 @@ def _from_version_1(header: Header, arrays: Arrays) -> None:
         arrays.update({name: arrays[name][None] for name in ("chol", "alpha", "inducing_chol")})
 
 
+def _from_version_2(header: Header, arrays: Arrays) -> None:
+    """Gaussian tails, values on a limit taken as they are, and zoned dates on the UTC clock."""
+    if "y" in arrays:
+        arrays["stand_in_shift"] = arrays["stand_in_variance"] = np.zeros(len(arrays["y"]))
+    header.update(tail_weight=0.0, widening=1.0)
+    header["fields"] = [field | {"zone": "UTC"} for field in header["fields"]]
+
+
 # Each changes the form of its version, in place, into that of the next.
-MIGRATIONS: dict[int, Callable[[Header, Arrays], None]] = {1: _from_version_1}
+MIGRATIONS: dict[int, Callable[[Header, Arrays], None]] = {1: _from_version_1, 2: _from_version_2}
 
 
 def kernel_to_header(kernel: Any) -> Any:

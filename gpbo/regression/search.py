@@ -6,8 +6,8 @@ likelihood less ½ log n for each parameter in use (the Bayesian information cri
 """
 
 import time
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from gp_progress import progress_bar
 from gpbo.core.kernel import Kernel, Product, Sum
 from gpbo.regression.explanation import relevance
 from gpbo.regression.fit import ROUGH_TOLERANCE, Fit, fit_kernel, revived
-from gpbo.regression.periods import spectral_peaks
+from gpbo.regression.forecast_kernel import AlongTimeAndOthers, ForecastKernel
+from gpbo.regression.periods import spectral_seasons
 from gpbo.regression.problem import Problem
+from gpbo.regression.series import additions
 from kernels import (
     BaseKernel,
     Constant,
@@ -37,7 +39,6 @@ _CLEAR_GAIN = 10.0  # nats: a change this good is kept at once, to leave budget 
 _LEAST_GAIN = 1.0
 _SINGLE_INPUTS = 3
 _PERIODS = 2
-_LEAST_EXCESS = 2.5  # of a spectral peak over white noise's highest
 _SWITCHED_OFF = 30.0  # times the typical length scale
 
 
@@ -57,7 +58,9 @@ class Change(NamedTuple):
     kernel: Kernel
 
 
-def search_kernel(problem: Problem, default: Fit) -> tuple[Fit, pd.DataFrame]:
+def search_kernel(
+    problem: Problem, default: Fit, forecasts: Sequence[ForecastKernel]
+) -> tuple[Fit, pd.DataFrame]:
     """The best of the default fit and what a search finds, and the ranking of all it tried.
 
     It runs on a sample small enough to try many structures, and the winner is then refitted.
@@ -67,9 +70,27 @@ def search_kernel(problem: Problem, default: Fit) -> tuple[Fit, pd.DataFrame]:
     deadline = time.monotonic() + (problem.settings.search_seconds or np.inf)
     budget = problem.settings.search_budget - 1 if len(sample.y) >= 3 else 0  # fewer show nothing
     if budget and time.monotonic() < deadline:
-        trials += _greedy(sample, default, budget, deadline)
+        if isinstance(default.gp.kernel, AlongTimeAndOthers):
+            trials += _extended(sample, trials[0], forecasts[0], budget, deadline)
+        else:
+            trials += _greedy(sample, default, budget, deadline)
     winner = max(trials, key=lambda trial: trial.score)
     return default if winner is trials[0] else winner.fit.climbed(problem), _ranking(trials)
+
+
+def _extended(
+    problem: Problem, best: Trial, forecast: ForecastKernel, budget: int, deadline: float
+) -> list[Trial]:
+    """Along time, terms are only added: one that the past can do without may matter in future."""
+    trials = []
+    for addition in additions(forecast, problem, best.fit.target.variance)[:budget]:
+        if time.monotonic() > deadline:
+            break
+        gp: Any = best.fit.gp
+        start = best.fit._replace(gp=gp._replace(kernel=gp.kernel.with_term(addition)))
+        trials.append(_scored(problem, start.climbed(problem, _TRIAL_TOLERANCE)))
+        best = max(best, trials[-1], key=lambda trial: trial.score)
+    return trials
 
 
 def _greedy(problem: Problem, default: Fit, budget: int, deadline: float) -> list[Trial]:
@@ -170,18 +191,16 @@ def _single_inputs(problem: Problem, fit: Fit) -> list[Kernel]:
 def _cycles(problem: Problem, fit: Fit) -> list[Periodic]:
     """A periodic kernel for each of the strongest peaks in any input's spectrum."""
     z = fit.target.to_model(problem.y)
-    peaks = [
-        (peak, column.name)
+    found = [
+        (rank, season.period, column.name)
         for k, column in enumerate(problem.columns)
         if not column.n_levels
-        for peak in spectral_peaks(problem.X, z, k, _PERIODS)
-        if peak.excess > _LEAST_EXCESS
+        for rank, season in enumerate(spectral_seasons(problem.X, z, k))
     ]
-    peaks.sort(key=lambda found: -found[0].excess)
     alone = len(problem.columns) == 1
     return [
-        Periodic(period=peak.period, inputs=None if alone else [name])
-        for peak, name in peaks[:_PERIODS]
+        Periodic(period=period, inputs=None if alone else [name])
+        for _, period, name in sorted(found, key=lambda it: it[0])[:_PERIODS]
     ]
 
 

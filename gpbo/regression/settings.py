@@ -9,7 +9,7 @@ from gpbo.core.kernel import Entry
 from gpbo.regression.target import TRANSFORMS
 from kernels import Kernel
 
-METHODS = ("auto", "exact", "subset", "sparse")
+METHODS = ("auto", "exact", "subset", "sparse", "along time")
 
 
 class Settings(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.stats import chi2, rankdata
 
 from gpbo.core.hyperparameters import Flat
-from gpbo.regression.periods import spectral_peaks
+from gpbo.regression.periods import likely_periods
 
 
 class _Restart(NamedTuple):
@@ -53,7 +53,7 @@ def starting_values(
         if restart.within_clusters:
             factors[lengths] *= [_clustering(X[:, k]) for k in numbers.column[lengths]]
         factors *= np.exp(0.4 * rng.normal(size=len(factors)))
-        values = np.where(varied, numbers.typical * factors, numbers.value)
+        values = np.where(varied, (numbers.typical * factors).clip(numbers.low), numbers.value)
         yield _with_periods(values, periods, rank=(number + 1) // 2)
 
 
@@ -94,8 +94,8 @@ def _clustering(x: np.ndarray) -> float:
 def _proposed_periods(numbers: Flat, X: np.ndarray, z: np.ndarray) -> dict[int, list[float]]:
     """Spectral peaks for each period that the user gave no value for."""
     unknown = np.flatnonzero(numbers.of_unit("period") & (numbers.value == numbers.typical))
-    peaks = {int(index): spectral_peaks(X, z, numbers.column[index]) for index in unknown}
-    return {index: [peak.period for peak in found] for index, found in peaks.items() if found}
+    periods = {int(index): likely_periods(X, z, numbers.column[index]) for index in unknown}
+    return {index: found for index, found in periods.items() if found}
 
 
 def _with_periods(values: np.ndarray, periods: dict[int, list[float]], rank: int) -> np.ndarray:

@@ -23,6 +23,9 @@ def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
     for label, limit in zip(("floor", "ceiling"), gp.warp.limits, strict=True):
         if np.isfinite(limit):
             rows[f"target_{label}"] = (float(limit), name, "no prediction passes it")
+    if state.tail_weight:
+        note = "0 would be Gaussian, and 0.6 is about a t with 7 degrees of freedom"
+        rows["tail_weight"] = (state.tail_weight, "", note)
     rows["log_marginal_likelihood"] = (state.log_likelihood, "", _likelihood_note(state))
     return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "unit", "note"])
 
@@ -55,6 +58,12 @@ def _unit(state: FittedState, entry: Entry, variance_unit: str) -> str:
 def _likelihood_note(state: FittedState) -> str:
     if state.method == "sparse":
         note = f"a lower bound, from {len(state.mode.support):,} inducing points"
+    elif state.method == "along time":
+        note = (
+            f"along time, with {points:,} inducing points"
+            if (points := len(state.mode.support))
+            else "exact, along time"
+        )
     elif (used := hyperparameter_rows(state.method, state.n_rows)) < state.n_rows:
         note = f"exact, at hyperparameters fitted to {used:,} of the {state.n_rows:,} rows"
     else:

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from gpbo.core.units import Column
+from gpbo.regression.zones import Zone, local_times, zone_of
 
 Kind = Literal["numbers", "dates", "dates with a time zone", "durations", "categories"]
 
@@ -42,6 +43,12 @@ class Field(NamedTuple):
     kind: Kind = "numbers"
     categories: Sequence[str] = ()
     padded: bool = False  # whether its labels came with stray spaces
+    zone: Zone = "UTC"  # whose clock its dates are read on, if they have a time zone
+
+    @property
+    def is_date(self) -> bool:
+        """Whether its values are places on the calendar."""
+        return self.kind.startswith("dates")
 
     @property
     def is_time(self) -> bool:
@@ -155,6 +162,15 @@ def as_dates(days: np.ndarray) -> np.ndarray:
         return np.round(days * 86_400e6).astype("datetime64[us]")
 
 
+def written(field: Field, value: float) -> str:
+    """An encoded value, as its reader knows it."""
+    if field.categories:
+        return field.categories[int(value)]
+    if field.is_date:
+        return str(as_dates(np.array(value)).astype("datetime64[m]")).removesuffix("T00:00")
+    return f"{value:.4g}" + " days" * field.is_time
+
+
 def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
     """What a kernel needs to know of each input to choose its starting values."""
     return [
@@ -220,8 +236,10 @@ def _require_unique(names: pd.Index) -> None:
 
 def _learn_field(name: Hashable, column: pd.Series) -> Field:
     _require_values(name, column)
-    column = _typed(column)
+    given, column = column, _typed(column)
     kind = _kind_of(column)
+    if kind == "dates with a time zone":
+        return Field(name, kind, zone=zone_of(given, column))
     if kind == "numbers":
         require_usable(column.to_numpy(float, na_value=np.nan)[:, None], [name], gaps_allowed=True)
     if kind != "categories":
@@ -328,14 +346,16 @@ def _encode_column(column: pd.Series, field: Field) -> np.ndarray:
         return _encode_categories(column, field)
     if column.isna().all():
         return np.full(len(column), np.nan)
-    column = _typed(column)
+    given, column = column, _typed(column)
     if (kind := _kind_of(column)) != field.kind:
         raise ValueError(
             f"Column {field.name!r} held {field.kind} in training, but now holds "
             f"{'text' if kind == 'categories' else kind}, such as {column.dropna().iloc[0]!r}."
         )
-    if kind.startswith("dates"):
-        column = column - pd.Timestamp("1970-01-01", tz=None if kind == "dates" else "UTC")
+    if kind == "dates with a time zone":
+        column = local_times(given, column, field.zone)
+    if field.is_date:
+        column = column - pd.Timestamp("1970-01-01")
     if field.is_time:
         column = column.dt.total_seconds() / 86_400
     return column.to_numpy(float, na_value=np.nan)

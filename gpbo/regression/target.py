@@ -77,12 +77,13 @@ def possible_limits(y: np.ndarray, target_range: Any) -> tuple[float, float]:
         return UNLIMITED
     low = 0.0 if levels[0] >= 0 else -np.inf
     high = next((top for top in (1.0, 100.0) if low == 0 and top / 2 < levels[-1] <= top), np.inf)
-    # A detection limit or a cap shows as a pile of equal values at one end.
-    piled = counts[[0, -1]] >= np.maximum(2 * counts[[1, -2]] + 1, 0.02 * len(y))
+    # A detection limit or a cap shows as a pile at one end, well above the ties of rounding.
+    nearby = np.array([counts[1:6].max(), counts[-6:-1].max()])
+    piled = counts[[0, -1]] >= np.maximum(2 * nearby + 3, 0.02 * len(y))
     return float(levels[0]) if piled[0] else low, float(levels[-1]) if piled[1] else high
 
 
-def candidate_targets(y: np.ndarray, transform: str | None, target_range: Any) -> list[Target]:
+def candidate_warps(y: np.ndarray, transform: str | None, target_range: Any) -> list[Warp]:
     """The scales that a fit should compare."""
     stated, (low, high) = stated_limits(y, target_range), possible_limits(y, target_range)
     names = [transform]
@@ -97,13 +98,15 @@ def candidate_targets(y: np.ndarray, transform: str | None, target_range: Any) -
         names = [None, *TRANSFORMS[:2] * bool(skewed), *TRANSFORMS[2:] * bool(pressed)]
     elif transform is not None and np.isinf(stated[0]):
         low = 0.0  # what a user means by a logarithm
-    return [Target.of(y, _warp(name, y, (low, high), stated)) for name in names]
+    return [_warp(name, y, (low, high), stated) for name in names]
 
 
-def with_limits(warp: Warp, y: np.ndarray, held_out: Predictive) -> Warp:
+def with_limits(
+    warp: Warp, possible: tuple[float, float], y: np.ndarray, held_out: Predictive
+) -> Warp:
     """Take a possible limit as real where the model expects values beyond it, yet none came."""
     limits = list(warp.limits)
-    for side, (sign, limit) in enumerate(zip((1, -1), possible_limits(y, "auto"), strict=True)):
+    for side, (sign, limit) in enumerate(zip((1, -1), possible, strict=True)):
         if np.isfinite(limit) and np.isinf(limits[side]):
             margins = sign * (held_out.mean - warp.apply(np.array(limit))) / held_out.std
             evidence = _EVIDENCE_OF_A_TIE * np.sum(y == limit) - log_ndtr(margins).sum()

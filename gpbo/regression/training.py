@@ -1,39 +1,42 @@
-"""A whole fit, in order: choose a method, find the mode, fit the noise, average, condition."""
-
-from collections.abc import Sequence
+"""A whole fit, in order: find the mode, its limits and tails, average, and condition."""
 
 import numpy as np
 from scipy.stats import norm
 from sklearn.utils import check_random_state
 
+from gpbo.core import tails
 from gpbo.core.averaging import posterior_draws
 from gpbo.core.predictive import Predictive
 from gpbo.core.process import GP
 from gpbo.regression import methods
-from gpbo.regression.default_kernel import DefaultKernel
-from gpbo.regression.fit import ROUGH_TOLERANCE, TOLERANCE, Fit, fit_kernel, require_finite_fit
+from gpbo.regression.censoring import censored, with_stand_ins
+from gpbo.regression.fit import (
+    LOOSE_TOLERANCE,
+    Fit,
+    require_finite_fit,
+)
 from gpbo.regression.gaps import Donors
-from gpbo.regression.outliers import wild_log_density
-from gpbo.regression.problem import Problem
+from gpbo.regression.long_series import on_all_rows
+from gpbo.regression.mode import find_mode
+from gpbo.regression.outliers import Errors, unless_wild, wild_log_density
+from gpbo.regression.problem import Problem, StandIns
 from gpbo.regression.refinement import (
     Refined,
-    adapt_noise,
     with_gaps_weighed,
-    with_second_joint_term,
 )
-from gpbo.regression.search import search_kernel
 from gpbo.regression.settings import Settings
 from gpbo.regression.state import FittedState, Training
 from gpbo.regression.table import Table, describe_columns
-from gpbo.regression.target import candidate_targets, stated_limits, with_limits
+from gpbo.regression.target import possible_limits, stated_limits, with_limits
 from kernels import Kernel
 
 _REFERENCE_ROWS = 512
 _FIRST_GAP_SHARE = 0.25
 _DRAWS, _CHEAP_ROWS = 16, 64  # twice as many draws on so few rows
-_LOOSE_TOLERANCE = 3e-5
-# Averaging changes the predictions until there are this many rows, and this many a hyperparameter.
-_UNSETTLED_ROWS, _UNSETTLED_ROWS_EACH, _MAX_AVERAGED_ROWS = 300, 25, 1000
+_MAX_AVERAGED_ROWS = 1024
+# Over the number of rows: what choosing the model on those same rows adds to the tails' squared
+# weight, and to the width. Held-out errors cannot show it, since they keep those choices.
+_CHOICE_WEIGHT, _CHOICE_WIDTH = 3.0, 4.0
 
 
 def train(settings: Settings, table: Table) -> FittedState:
@@ -46,24 +49,24 @@ def train(settings: Settings, table: Table) -> FittedState:
     own = settings.kernel.as_written(columns) if isinstance(settings.kernel, Kernel) else None
     settings = settings.on_held_scale(own.entries(columns) if own else [])
     gap_share = _FIRST_GAP_SHARE * gaps.any(axis=1)
-    problem = Problem(X, y, y_std, gap_share, np.arange(n), columns, settings, rng)
-    method = methods.choose_method(settings, n, len(own.leaves()) if own else 3)
-
-    sample = problem.sample(methods.hyperparameter_rows(method, n)).without_copies()
-    refined, is_settled = _most_probable(
-        sample, [own] if own else DefaultKernel.readings(sample.X, columns), table, donors
+    problem = Problem(
+        X, y, y_std, gap_share, StandIns.none(n), np.arange(n), columns, settings, rng
     )
-    ranking = None
-    if settings.kernel == "auto":
-        fit, ranking = search_kernel(refined.inliers, refined.fit)
-        refined = refined._replace(fit=fit)
+    refined, method, is_settled, ranking = find_mode(problem, own, table, donors)
     if gaps.any():
         problem = with_gaps_weighed(refined, problem, table.X, donors)
-    kept = _kept(refined, problem)
-    fit = _limited(refined)
-    is_settled |= n > methods.hyperparameter_rows(method, n)
+    errors = refined.errors()
+    refined = refined._replace(fit=_limited(refined, errors, y))
+    (tail_weight, widening), refined = _margin(refined, errors), censored(refined)
+    fit = refined.fit
     draws = [] if is_settled else _draws(fit, refined.inliers)
     structure = _evidence_of_structure(fit, draws, refined.inliers)
+    problem = with_stand_ins(refined, problem)
+    if method == "along time":
+        problem, kept, fit = on_all_rows(refined, problem)
+    else:
+        kept = _kept(refined, problem)
+        fit = _on_more_rows(refined, problem.rows(kept), methods.hyperparameter_rows(method, n))
     mode, posteriors, log_likelihood = methods.condition(method, problem.rows(kept), fit, draws)
     require_finite_fit(fit._replace(height=log_likelihood))
 
@@ -77,8 +80,11 @@ def train(settings: Settings, table: Table) -> FittedState:
         target_mean=float(y.mean()),
         mode=mode,
         draws=posteriors,
+        tail_weight=tail_weight,
+        widening=widening,
         method=method,
-        log_likelihood=log_likelihood + float(wild_log_density(y)[~kept].sum()),
+        log_likelihood=log_likelihood
+        + float(wild_log_density(y)[~kept].sum() + problem.stand_ins.log_ratio[kept].sum()),
         structure=structure,
         noise=float(np.median(mode.gp.noise.at(X))),
         typical_y_std=float(np.median(y_std)),
@@ -90,40 +96,8 @@ def train(settings: Settings, table: Table) -> FittedState:
         reference_rows=X[rng.choice(n, min(n, _REFERENCE_ROWS), replace=False)],
         donors=donors,
         extent=np.array([X.min(axis=0), X.max(axis=0)]),
-        training=Training(X, y, gaps, y_std, own_variance),
+        training=Training(X, y, gaps, y_std, own_variance, *problem.stand_ins[:2]),
     )
-
-
-def _most_probable(
-    problem: Problem, kernels: Sequence[Kernel | DefaultKernel], table: Table, donors: Donors
-) -> tuple[Refined, bool]:
-    """The mode of the posterior, and whether there are rows enough to pin it down."""
-    settings = problem.settings
-    is_default, has_gaps = isinstance(kernels[0], DefaultKernel), problem.gap_share.any()
-    is_plain = not (is_default or has_gaps or settings.adapts_noise)
-    tolerance = TOLERANCE if is_plain or len(problem.y) <= _UNSETTLED_ROWS else _LOOSE_TOLERANCE
-
-    def fit_afresh(rows: Problem) -> Fit:
-        targets = candidate_targets(rows.y, settings.target_transform, settings.target_range)
-        return fit_kernel(rows, kernels, targets, tolerance if is_plain else ROUGH_TOLERANCE)
-
-    refined = Refined(problem, np.ones(len(problem.y), bool), fit_afresh(problem))
-    if len(problem.y) == 1:
-        return refined, False
-    n_free = refined.fit.numbers.free.sum()
-    is_settled = len(problem.y) > max(_UNSETTLED_ROWS, _UNSETTLED_ROWS_EACH * n_free)
-    if has_gaps:
-        problem = with_gaps_weighed(refined, problem, table.X, donors)
-        refined = Refined(problem, refined.kept, refined.fit.climbed(problem, ROUGH_TOLERANCE))
-    if settings.adapts_noise:
-        refined = adapt_noise(refined, fit_afresh)
-    if is_default and is_settled:
-        refined = with_second_joint_term(refined)
-    if has_gaps:
-        refined = refined._replace(problem=with_gaps_weighed(refined, problem, table.X, donors))
-    if not is_plain:
-        refined = refined._replace(fit=refined.fit.climbed(refined.inliers, tolerance))
-    return refined, is_settled
 
 
 def _kept(refined: Refined, problem: Problem) -> np.ndarray:
@@ -133,15 +107,32 @@ def _kept(refined: Refined, problem: Problem) -> np.ndarray:
     return ~refined.outliers(refined.errors(problem), problem)
 
 
-def _limited(refined: Refined) -> Fit:
+def _on_more_rows(refined: Refined, inliers: Problem, size: int) -> Fit:
+    """One last climb, where all the choices were made on fewer rows than the method fits."""
+    if len(refined.problem.y) > methods.CHOOSING_ROWS or size <= methods.MAX_CHOOSING_ROWS:
+        return refined.fit
+    return refined.fit.climbed(inliers.sample(size).without_copies(), LOOSE_TOLERANCE)
+
+
+def _limited(refined: Refined, errors: Errors, all_y: np.ndarray) -> Fit:
     """The fit, with any floor or ceiling that its rows press against."""
     fit, y = refined.fit, refined.inliers.y
     if refined.problem.settings.target_range != "auto" or len(y) == 1:
         return fit
-    errors = refined.errors()
     mean, variance = errors.mean[None, refined.kept], errors.std[None, refined.kept] ** 2
     held_out = Predictive(fit.gp.warp, mean + fit.gp.mean, variance, 0 * variance)
-    return fit._replace(gp=fit.gp._replace(warp=with_limits(fit.gp.warp, y, held_out)))
+    possible = possible_limits(unless_wild(all_y, refined.problem.y, y), "auto")
+    return fit._replace(gp=fit.gp._replace(warp=with_limits(fit.gp.warp, possible, y, held_out)))
+
+
+def _margin(refined: Refined, errors: Errors) -> tuple[float, float]:
+    """The weight of the tails and the widening, from errors that no limit has cut short."""
+    problem, settings, n = refined.problem, refined.problem.settings, int(refined.kept.sum())
+    if not settings.adapts_noise or settings.inference != "auto" or n == 1:
+        return 0.0, 1.0
+    whole = refined.kept & ~np.isin(problem.y, refined.fit.gp.warp.limits)
+    square = tails.weight_of(errors.standardized[whole]) ** 2 + _CHOICE_WEIGHT / n
+    return min(square**0.5, tails.MAX_WEIGHT), 1 + _CHOICE_WIDTH / n
 
 
 def _draws(fit: Fit, problem: Problem) -> list[GP]:
@@ -155,10 +146,10 @@ def _draws(fit: Fit, problem: Problem) -> list[GP]:
 
 def _evidence_of_structure(fit: Fit, draws: list[GP], problem: Problem) -> float:
     """By how many nats the kernel makes the rows more likely than the same noise alone does."""
-    solver, z = problem.solver(fit.target), fit.target.to_model(problem.y)
+    solver, z = problem.solver(fit.target), problem.z(fit.target)
     gains = []
     for gp in draws[::2] or [fit.gp]:
-        noise = gp.settled().noise.at(problem.X) + problem.own_variance(fit.target) + 1e-300
+        noise = problem.noise(gp.settled(), fit.target) + 1e-300
         alone = norm.logpdf(z, scale=np.sqrt(noise * np.mean(z**2 / noise)) + 1e-300).sum()
         gains.append(solver.condition(gp)[1] - alone - np.log(fit.gp.warp.slope(problem.y)).sum())
     return float(np.mean(gains))

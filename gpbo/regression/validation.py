@@ -10,6 +10,7 @@ import pandas as pd
 from gp_progress import progress_bar
 from gpbo.core.predictive import Predictive
 from gpbo.core.runtime import blas_threads, float64
+from gpbo.core.state_space import timeline_of
 from gpbo.regression.methods import MAX_EXACT_ROWS
 from gpbo.regression.settings import Settings
 from gpbo.regression.state import FittedState
@@ -75,11 +76,16 @@ def by_refitting(
     table = state.table("Validation by refitting")
     if state.n_rows < 2:
         raise ValueError("One row cannot be split. Pass held-out X and y.")
-    is_date = np.array([field.kind.startswith("dates") for field in state.fields])
+    is_date = np.array([field.is_date for field in state.fields])
     date = np.flatnonzero(is_date)[relevance[is_date].argmax()] if is_date.any() else None
+    timeline = timeline_of(state.mode.gp.kernel)
+    if has_own_terms := bool(timeline and is_date[timeline.time]):
+        date = timeline and timeline.time
     if split == "auto":
-        along_time = date is not None and state.has_structure and relevance[date] > _TIME_MATTERS
-        split = "forward" if along_time else "random"
+        matters = date is not None and (
+            relevance[date] > _TIME_MATTERS or (has_own_terms and _outweighs_noise(state, date))
+        )
+        split = "forward" if matters and state.has_structure else "random"
     times = np.arange(state.n_rows) if date is None else state.require_training("").X[:, date]
     folds = list(_forward_folds(times) if split == "forward" else _random_folds(state.n_rows))
     if not folds:
@@ -100,6 +106,13 @@ def by_refitting(
     tested = np.concatenate([tested for _, tested in folds])
     baseline = np.concatenate(baselines)
     return Checked(split, tested, table.X[tested], table.y[tested], baseline, predictives)
+
+
+def _outweighs_noise(state: FittedState, date: int) -> bool:
+    """Whether the date moves the prediction, however much more the other inputs do."""
+    rows = state.reference_rows.copy()
+    rows[:, date] = np.roll(rows[:, date], 1)
+    return np.var(state.mode.mean(rows) - state.mode.mean(state.reference_rows)) > state.noise
 
 
 def _random_folds(n: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -28,6 +28,7 @@ Y = np.exp(FRAME["dose"] + (FRAME["site"] == "north") + 0.02 * np.cos(STEP**2)).
 
 RELEASED = json.loads((FIXTURES / "predictions_v1.json").read_text())
 VERSION_2 = json.loads((FIXTURES / "predictions_v2.json").read_text())
+VERSION_3 = json.loads((FIXTURES / "predictions_v3.json").read_text())
 NEW = pd.DataFrame(RELEASED["new_frame"])
 
 
@@ -103,6 +104,15 @@ def test_files_of_format_2_still_open(name):
     loaded = GPRegressor.load(FIXTURES / name)
     assert loaded.outliers_.tolist() == [4]  # the row that was multiplied by 100
     assert_predicts_as_released(loaded, name)
+
+
+@pytest.mark.parametrize("name", VERSION_3)
+def test_files_of_format_3_still_open(name):
+    """Zoned dates, two series, values on a floor, and heavy tails."""
+    loaded, expected = GPRegressor.load(FIXTURES / name), VERSION_3[name]
+    new = NEW.assign(day=pd.to_datetime(NEW["day"]).dt.tz_localize("UTC"))
+    np.testing.assert_allclose(loaded.predict(new, True), expected["moments"], rtol=1e-5)
+    np.testing.assert_allclose(loaded.predict_interval(new), expected["interval"], rtol=1e-5)
 
 
 def test_load_never_unpickles():

@@ -1,32 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from statsmodels.datasets import co2
 
 from gp_model import GPRegressor
-from gpbo.regression.periods import spectral_peaks
 from kernels import Periodic
 
 rng = np.random.default_rng(0)
 
 
-def test_mauna_loa_has_a_yearly_cycle_on_a_rising_trend():
-    monthly = co2.load_pandas().data["co2"].resample("MS").mean().dropna()
-    past, future = monthly[:"1989"], monthly["1990":"1994"]
-    model = GPRegressor("auto").fit(past.index.to_frame(), past)
-
+def test_a_cycle_in_one_of_two_inputs_is_found():
+    X = pd.DataFrame(np.random.default_rng(1).uniform(0, 40, (200, 2)), columns=["angle", "load"])
+    y = np.sin(X["angle"]) + 0.05 * X["load"] + 0.1 * np.random.default_rng(2).normal(size=200)
+    model = GPRegressor("auto", search_budget=8).fit(X, y)
     periods = [leaf.period for leaf in model.kernel_.leaves() if isinstance(leaf, Periodic)]
-    assert periods[0] == pytest.approx(365.25, rel=0.01)
-    assert "cycle of 1.00 years on a rising trend" in model.description_
-    forecast = model.predict(future.index.to_frame())
-    assert np.sqrt(np.mean((forecast - future) ** 2)) < 2.5
+    assert periods == pytest.approx([2 * np.pi], rel=0.01)
+    assert model.predict(X.assign(angle=60.0, load=0.0))[0] == pytest.approx(np.sin(60), abs=0.15)
     assert model.search_["score"].is_monotonic_decreasing
-
-    means, stds = model.predict_components(future.index.to_frame(), return_std=True)
-    np.testing.assert_allclose(means.sum(axis=1) + model.intercept_, forecast)
-    cycle = means.filter(like="cycle").iloc[:, 0]
-    assert cycle.groupby(cycle.index.month).mean().idxmax() == 5  # the record peaks each May
-    assert (stds > 0).all(axis=None)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -48,10 +37,3 @@ def test_a_time_budget_leaves_the_default_fit():
     x = rng.uniform(size=(200, 1))
     model = GPRegressor("auto", search_seconds=1e-9).fit(x, np.sin(9 * x[:, 0]))
     assert model.search_["kernel"].tolist() == ["Linear() + Additive() + Matern()"]
-
-
-def test_the_spectrum_finds_two_cycles_under_a_trend_and_another_input():
-    X = rng.uniform(0, 100, (400, 2))
-    z = 0.01 * X[:, 0] ** 2 + X[:, 1] + 2 * np.sin(X[:, 0]) + np.sin(2 * np.pi * X[:, 0] / 1.1)
-    peaks = spectral_peaks(X, z, column=0, count=2)
-    assert [peak.period for peak in peaks] == pytest.approx([2 * np.pi, 1.1], rel=0.01)

@@ -108,7 +108,7 @@ def test_the_search_works_on_a_large_table(small_limits, monkeypatch):
     x = rng.uniform(0, 40, (5000, 1))
     y = np.sin(2 * np.pi * x[:, 0] / 1.7) + 0.1 * x[:, 0] + NOISE * rng.normal(size=5000)
     model = GPRegressor("auto", search_budget=6).fit(x, y)
-    assert model.method_ == "sparse" and "cycle of 1.70" in model.description_
+    assert model.method_ == "along time" and "cycle of 1.70" in model.description_
     assert model.noise_variance_ == pytest.approx(NOISE**2, rel=0.1)
 
 
@@ -147,3 +147,11 @@ def test_there_are_inducing_points_for_every_one_of_many_categories(small_limits
     model = GPRegressor().fit(frame[:1500], y[:1500])
     assert model.method_ == "sparse" and model.score(frame[1500:], y[1500:]) > 0.95
     assert np.sqrt(model.noise_variance_) == pytest.approx(NOISE, rel=0.2)
+
+
+def test_inducing_points_are_added_until_they_hold_fine_detail(small_limits, monkeypatch):
+    monkeypatch.setattr(methods, "DEFAULT_INDUCING", 16)
+    monkeypatch.setattr(methods, "_MORE_POINTS", (32, 128, 512))
+    model = GPRegressor(Matern(), method="sparse").fit(*table(2000))
+    assert model.n_inducing_ == 128
+    assert_good(model)

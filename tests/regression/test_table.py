@@ -64,9 +64,9 @@ DAYS = pd.to_datetime(["1970-01-02", "1970-01-04"])
         DAYS.as_unit("ns"),
         DAYS.date,
         DAYS.to_period("D"),
-        DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo"),
+        DAYS.tz_localize("Asia/Tokyo"),
         ["1970-01-02", "1970-01-04 00:00"],
-        ["1970-01-02T01:00+01:00", "1970-01-04T00:00Z"],
+        ["1970-01-02T00:00+01:00", "1970-01-04T00:00Z"],
         pd.to_timedelta([24, 72], "h"),
         pd.array([1, 3], "Int64"),
         [Decimal(1), Decimal(3)],
@@ -164,3 +164,16 @@ def test_a_label_in_another_case_or_spacing_is_the_known_one_with_a_warning(mode
     with pytest.warns(UserWarning, match=f"'{label}'.*'north'"):
         predicted = model.predict(FRAME.assign(site=label))
     np.testing.assert_array_equal(predicted, model.predict(FRAME.assign(site="north")))
+
+
+@pytest.mark.parametrize("written", [lambda it: it, lambda it: it.map(pd.Timestamp.isoformat)])
+def test_dates_with_a_time_zone_are_read_on_the_local_clock(written):
+    noons = pd.Series(pd.date_range("2024-03-29 12:00", periods=5, freq="D")).dt.tz_localize("CET")
+    frame = pd.DataFrame({"when": written(noons)})
+    fields = learn_fields(frame)
+    days = encode(frame, fields)[:, 0]
+    np.testing.assert_allclose(days, 19811.5 + np.arange(5))  # the clocks changed on the third
+    winter = learn_fields(frame[:2])
+    np.testing.assert_allclose(encode(frame, winter)[:, 0], days)
+    elsewhere = pd.DataFrame({"when": noons.dt.tz_convert("Asia/Tokyo")})
+    np.testing.assert_allclose(encode(elsewhere, fields)[2:, 0], days[2:])

@@ -1,0 +1,50 @@
+"""Sudden, lasting changes of a series' level, which wandering is too gentle to explain.
+
+The evidence for a step at some time is the sum of the weighted held-out errors from there on: the
+auxiliary residual of Harvey and Koopman (1992). Each that stands out gets a term of its own.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import label, maximum_position
+
+from gpbo.core.state_space import Timeline
+from gpbo.regression.outliers import Errors
+
+_STANDS_OUT = 6.0  # standard deviations
+_MAX_SHIFTS = 3
+_AGREEMENT = 0.3  # as a share of the error
+
+
+def find_level_shifts(X: np.ndarray, errors: Errors, timeline: Timeline) -> list[float]:
+    """The times of the clearest steps, each midway between two rows."""
+    order = timeline.order(X)
+    times, series = X[order, timeline.time], _series_of(X[order], timeline)
+    weighted = pd.Series((errors.standardized / errors.std)[order][::-1])
+    onward = weighted.groupby(series[::-1]).cumsum().to_numpy()[::-1]
+    after = 1 + np.flatnonzero((np.diff(times) > 0) & (np.diff(series) == 0))
+    if not len(after) or not (typical := 1.48 * np.median(np.abs(onward[after]))):
+        return []
+    evidence = np.abs(onward[after]) / typical
+    stretches = label(evidence > _STANDS_OUT / 2)[0]
+    clear = np.unique(stretches[evidence > _STANDS_OUT])
+    tops = sorted(
+        (k for (k,) in maximum_position(evidence, stretches, clear)), key=lambda k: -evidence[k]
+    )
+    return pd.unique((times[after[tops]] + times[after[tops] - 1]) / 2)[:_MAX_SHIFTS].tolist()
+
+
+def agreeing_ends(X: np.ndarray, errors: Errors, timeline: Timeline) -> np.ndarray:
+    """A series' last two rows, if they err alike: no later row can bear out such a shift yet."""
+    order = timeline.order(X)
+    series, residuals = _series_of(X[order], timeline), (errors.z - errors.mean)[order]
+    last = np.flatnonzero(np.diff(series, append=-1))
+    last = last[series[last] == np.r_[-1, series][last]]
+    gap = np.abs(errors.z[order][last] - errors.z[order][last - 1])
+    last = last[gap < _AGREEMENT * np.abs(residuals[last])]
+    return order[np.r_[last, last - 1]]
+
+
+def _series_of(X: np.ndarray, timeline: Timeline) -> np.ndarray:
+    """A number for the series of each of these sorted rows."""
+    return np.cumsum(np.diff(X[:, timeline.series], axis=0, prepend=np.nan).any(axis=1))
