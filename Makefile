@@ -69,6 +69,7 @@ lint: $(VENV)/.installed-checks
 bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" benchmarks/small_tables.py
 	"$(BENCH_VENV)/bin/python" benchmarks/fitting.py
+	"$(BENCH_VENV)/bin/python" benchmarks/forecasting.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_speed.py
 
