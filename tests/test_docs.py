@@ -19,6 +19,10 @@ CLAIMS = {
         "study.best_params['depth'] == 3 and study.best_value < 0.01",
     ],
     "architecture.md": ["model.converged_ and study.best_value < 0.01"],
+    "forecasting.md": [
+        "model.description_ == 'a cycle of 1.00 years on a rising trend'",
+        "np.mean((low < sales[120:]) & (sales[120:] < high)) > 0.9",
+    ],
     "regression.md": ["model.score(X, y) > 0.95"],
     "studies.md": ["y_best < -1.28 and Xs.shape == (1, 20)"],
 }
