@@ -52,7 +52,7 @@ class ForecastKernel(NamedTuple):
     columns: Sequence[Column]
     seasons: list[Season]
     periods_are_known: bool
-    step: float  # between neighbouring times
+    spacing: float  # between neighbouring times
     others: DefaultKernel | None
 
     def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
@@ -61,8 +61,8 @@ class ForecastKernel(NamedTuple):
         span = spread * 12**0.5
         trend = self._leaf(Linear(), variance=_may_vanish("slope", variance / spread**2, _TREND))
         level = self._wandering(0.5, variance, span, _LEVEL)
-        swings = self._wandering(1.5, variance, np.sqrt(span * self.step), _SWINGS)
-        ripples = self._wandering(0.5, variance, self.step, _RIPPLES)
+        swings = self._wandering(1.5, variance, np.sqrt(span * self.spacing), _SWINGS)
+        ripples = self._wandering(0.5, variance, self.spacing, _RIPPLES)
         cycles = [self.cycle(season, variance) for season in self.seasons]
         terms = [trend, level, swings, ripples, *cycles]
         if self.timeline.series:
@@ -95,13 +95,13 @@ class ForecastKernel(NamedTuple):
 
     def _wandering(self, nu: float, variance: float, unit: float, belief: _Belief) -> Kernel:
         """It remembers at least one step, or it could pass for noise."""
-        typical = max(unit * belief.length, self.step)
+        typical = max(unit * belief.length, self.spacing)
         prior = StudentT(np.log(typical), belief.length_spread)
         length = sized("length", typical, prior=prior, column=self.timeline.time)
         return self._leaf(
             Matern(nu=nu),
             variance=_may_vanish("variance", variance, belief),
-            length_scale=replace(length, low=self.step),
+            length_scale=replace(length, low=self.spacing),
         )
 
     def _leaf(self, leaf: BaseKernel, **beliefs: Hyperparameter) -> BaseKernel:

@@ -16,7 +16,7 @@ from gpbo.regression.refinement import Refined
 
 _POINTS, _MORE_POINTS, _MORE_UP_TO = 128, 512, 200_000  # the last in rows
 _RUNS, _RUN_ROWS, _SCATTERED_ROWS = 6, 1024, 2048
-_TOLERANCE, _STEPS = 1e-4, 40
+_TOLERANCE, _MAX_ITER = 1e-4, 40
 _ROUNDS = 2  # the second clears the neighbours that an outlier made suspect in the first
 
 
@@ -40,7 +40,7 @@ def on_all_rows(sampled: Refined, problem: Problem) -> Refined:
     if problem.settings.adapts_noise:
         refined = _with_outliers_and_shifts(refined)
     fit = refined.fit
-    end = fit.climbed(_runs(refined.inliers, timeline).without_copies(), _TOLERANCE, _STEPS)
+    end = fit.climbed(_runs(refined.inliers, timeline).without_copies(), _TOLERANCE, _MAX_ITER)
     return refined._replace(fit=fit._replace(gp=end.gp))
 
 

@@ -104,8 +104,8 @@ def _fundamentals(lines: list[float]) -> list[float]:
 
 def _season(times: np.ndarray, period: float, most: int) -> Season:
     """Uneven times resolve as much as their closer pairs do."""
-    step = np.quantile(np.diff(np.unique(times)), 0.1)
-    return Season(period, int(min(most, period / step / 2 + 0.05)))
+    spacing = np.quantile(np.diff(np.unique(times)), 0.1)
+    return Season(period, int(min(most, period / spacing / 2 + 0.05)))
 
 
 def _periodogram(places: np.ndarray, values: np.ndarray, steps: int) -> np.ndarray:

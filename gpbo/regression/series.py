@@ -31,12 +31,12 @@ def forecast_kernels(problem: Problem, fields: Sequence[Field]) -> list[Forecast
     timeline = min(timelines, key=lambda it: _roughness(X, ranks, it))
     times, is_date = X[:, timeline.time], fields[timeline.time].is_date
     seasons = calendar_seasons(times) if is_date else _seasons_in(problem, timeline)
-    step = float(np.median(np.diff(np.unique(times))))
+    spacing = float(np.median(np.diff(np.unique(times))))
     rest = [k for k in range(len(fields)) if k != timeline.time and np.ptp(X[:, k])]
     rest = [] if all(k in timeline.series and fields[k].categories for k in rest) else rest
     readings = DefaultKernel.readings(X, problem.columns, rest) if rest else [None]
     return [
-        ForecastKernel(timeline, problem.columns, seasons, is_date, step, others)
+        ForecastKernel(timeline, problem.columns, seasons, is_date, spacing, others)
         for others in readings
     ]
 
