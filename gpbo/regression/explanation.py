@@ -24,6 +24,7 @@ _MAX_PREDICTIONS = 32_768
 _MAX_ROUNDS = 4
 _MONOTONE = 0.9  # correlation with the input
 _SURE = 2.0  # the least variance of a term's mean, over that of what is unknown of it
+_FINEST = 2e-5  # of the variance: even without noise, a reader cares for nothing finer
 _STEADY = 0.05  # the most of a cycle's variance that may drift within the data
 
 
@@ -49,8 +50,9 @@ def describe_terms(
     model: LatentPosterior, fields: Sequence[Field], rows: np.ndarray
 ) -> list[Phrase]:
     """A phrase for each additive term, judged by its posterior mean on these rows."""
-    noise = model.gp.noise.variance
-    negligible = np.clip(0.02 * model.mean(rows).var(), 1e-3 * noise, 0.2 * noise)
+    signal = model.mean(rows).var()
+    noise = max(model.gp.noise.variance, _FINEST * signal)
+    negligible = np.clip(0.02 * signal, 1e-3 * noise, 0.2 * noise)
     parts = [model.of_term(term) for term in model.gp.kernel.terms()]
     slow = [part for part in parts if not _cycles(part.gp.kernel.leaves())]
     # Along time, a trend is what the forecast does, whichever terms do it.
@@ -77,7 +79,7 @@ def _describe(
 ) -> Phrase:
     leaves, effect = part.gp.kernel.leaves(), part.mean(rows)
     if isinstance(leaves[0], Step):
-        return _jump(part, leaves[0], fields, rows)
+        return _jump(part, leaves[0], fields, rows, negligible)
     is_straight = len(leaves) == 1 and isinstance(leaves[0], Linear)
     if isinstance(leaves[0], Cycle) or (is_straight and len(leaves[0].bound_columns) == 1):
         # A wandering level always leaves these a little, which they may not claim.
@@ -146,7 +148,9 @@ def _kind_of_term(leaves: Sequence[BaseKernel], fields: Sequence[Field]) -> str:
     return "rough variation" if _is_rough(leaves) else "smooth variation"
 
 
-def _jump(part: LatentPosterior, step: Step, fields: Sequence[Field], rows: np.ndarray) -> Phrase:
+def _jump(
+    part: LatentPosterior, step: Step, fields: Sequence[Field], rows: np.ndarray, negligible: float
+) -> Phrase:
     """Judged beyond the step, where there may be too few rows for a sample to hold any."""
     beyond, places = rows.copy(), _by_input(step, "at")
     beyond[:, list(places)] = np.nextafter(list(places.values()), np.inf)
@@ -155,7 +159,7 @@ def _jump(part: LatentPosterior, step: Step, fields: Sequence[Field], rows: np.n
         sizes[np.abs(sizes).argmax()],
         _listed([written(fields[k], x) for k, x in places.items()]),
     )
-    if size**2 <= part.gp.noise.variance:
+    if size**2 <= max(part.gp.noise.variance, negligible):
         return Phrase("nothing", f"a jump at {at}, negligible")
     return Phrase("variation", f"a {'jump' if size > 0 else 'drop'} at {at}")
 

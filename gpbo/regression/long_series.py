@@ -17,6 +17,7 @@ from gpbo.regression.refinement import Refined
 _POINTS, _MORE_POINTS, _MORE_UP_TO = 128, 512, 200_000  # the last in rows
 _RUNS, _RUN_ROWS, _SCATTERED_ROWS = 6, 1024, 2048
 _TOLERANCE, _MAX_ITER = 1e-4, 40
+_FAINT = 0.01  # of the noise variance
 _ROUNDS = 2  # the second clears the neighbours that an outlier made suspect in the first
 
 
@@ -84,4 +85,4 @@ def _without_faint_harmonics(fit: Fit) -> Fit:
     """The solver's cost grows with their square."""
     if not isinstance(kernel := fit.gp.kernel, AlongTimeAndOthers):
         return fit
-    return fit._replace(gp=fit.gp._replace(kernel=kernel.trimmed(methods.NEGLIGIBLE * fit.noise)))
+    return fit._replace(gp=fit.gp._replace(kernel=kernel.trimmed(_FAINT * fit.noise)))
