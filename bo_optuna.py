@@ -209,9 +209,8 @@ def _few_values(trials: list[Declarations]) -> dict[str, list[float]]:
 def _parameter(d: Any, when: dict[str, list[float]] | None = None) -> Parameter:
     if isinstance(d, CategoricalDistribution):
         return Choice(range(len(d.choices)), when=when)  # indices, as Optuna allows any object
-    return (Integer if isinstance(d, IntDistribution) else Real)(
-        d.low, d.high, d.log, d.step, when=when
-    )
+    kind = Integer if isinstance(d, IntDistribution) else Real
+    return kind(d.low, d.high, d.log, d.step, when=when)
 
 
 def _losses(

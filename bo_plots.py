@@ -17,8 +17,8 @@ from bo_space import Choice
 from bo_study import Study
 from gpbo.core.sensitivity import total_effects
 from gpbo.textbook.animation import animate_predictions as animate_predictions
-from gpbo.tuning import results
-from gpbo.tuning.slices import OBSTACLES, Slice
+from gpbo.tuning.reports import results
+from gpbo.tuning.reports.slices import OBSTACLES, Slice
 
 IMPORTANCE_SAMPLES = 1024
 
@@ -179,6 +179,7 @@ def plot_slice(
         _draw_line(ax, cut)
     else:
         _draw_map(ax, cut)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
     return ax
 
 
@@ -203,7 +204,6 @@ def _draw_line(ax: Axes, cut: Slice) -> None:
     ax.set_ylim(ax.get_ylim())
     _draw_obstacles(ax, cut, np.array([0, 1]), transform=top)
     ax.set_ylabel(_label_of(cut.outcome), parse_math=False)
-    ax.legend()
 
 
 def _draw_map(ax: Axes, cut: Slice) -> None:
@@ -222,7 +222,6 @@ def _draw_map(ax: Axes, cut: Slice) -> None:
         ax.plot(*places[:, ~is_done], **_FAILED)
     ax.plot(*places[:, cut.centre], "*", color="C3", markersize=13, label="recommended")
     _draw_obstacles(ax, cut, ys)
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 
 
 def _draw_obstacles(ax: Axes, cut: Slice, ys: np.ndarray, **style: Any) -> None:

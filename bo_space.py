@@ -101,13 +101,10 @@ class Choice(Parameter):
         return self._written(f"[{shown}]", ordered=self.ordered)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Choice) or (self.ordered, self.when) != (
-            other.ordered,
-            other.when,
-        ):
+        if not isinstance(other, Choice) or self.ordered != other.ordered:
             return False
-        ours, theirs = self._indices, other._indices
-        return ours == theirs if self.ordered else ours.keys() == theirs.keys()
+        alike = self._indices.keys() == other._indices.keys() and self.when == other.when
+        return alike and (not self.ordered or self._indices == other._indices)
 
     def __hash__(self) -> int:
         return hash(frozenset(self._indices))

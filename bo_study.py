@@ -4,8 +4,9 @@ space = {"rate": Real(1e-5, 1, log=True), "depth": Integer(1, 8)}
 study = minimize(objective, space, n_trials=50, seed=0, path="tuning.db")
 
 study = Study(space, path="lab.db", direction="maximize")
-trial = study.ask()
-study.tell(trial, 0.93)
+for trial in study.ask_batch(6):
+    study.tell(trial, measure(trial.params))
+study.recommend()
 """
 
 import copy
@@ -22,14 +23,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from bo_space import Parameter, Params, Space
 from bo_trial import Trial, as_info, as_result, unwrapped
-from gpbo.tuning import frames, results
-from gpbo.tuning.advice import Adviser
 from gpbo.tuning.console import notify
 from gpbo.tuning.goal import Direction, Goal, Limits, NoiseStd
 from gpbo.tuning.opening import open_study
 from gpbo.tuning.proposer import Acquisition, MakeSuggester, Proposer, gp_suggester
 from gpbo.tuning.records import Entry, Records, as_key, as_points
-from gpbo.tuning.results import Recommendation
+from gpbo.tuning.reports import frames, results
+from gpbo.tuning.reports.advice import Adviser
+from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.running.evaluation import Objective
 from gpbo.tuning.running.run import Run, progress_report
 from gpbo.tuning.running.workers import choose_workers

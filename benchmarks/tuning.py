@@ -22,7 +22,7 @@ from tuning_problems import PROBLEMS, Params, Problem
 ROOT = Path(__file__).resolve().parent.parent
 FIRST_SEED = 1000  # defaults are tuned on lower seeds only
 REGRET_FLOOR = 1e-3
-SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/*.py", "gpbo/tuning/*.py")
+SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/*.py", "gpbo/tuning/**/*.py")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 Curves = dict[str, dict[str, np.ndarray]]  # problem -> tuner -> regret, (seeds, trials)

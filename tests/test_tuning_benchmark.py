@@ -19,7 +19,13 @@ def tuning(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("script", "expected"), [("tuning.py", "| Noisy camel"), ("tuning_speed.py", "long study")]
+    ("script", "expected"),
+    [
+        ("tuning.py", "| Noisy camel"),
+        ("tuning_speed.py", "long study"),
+        ("tuning_outcomes.py", "Gardner"),
+        ("tuning_tasks.py", "yield without noise, 3 runs"),
+    ],
 )
 def test_the_script_runs(script, expected, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(BENCHMARKS.parent))
@@ -44,6 +50,33 @@ def test_regret_is_zero_at_the_published_minimizer(tuning, name, minimizer):
     problem = tuning.PROBLEMS[name]
     value = problem.function(dict(zip(problem.space, minimizer, strict=True)))
     assert problem.regret(value) == pytest.approx(0, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "minimizer"),
+    [
+        ("gramacy", [0.195123, 0.404666]),
+        ("gardner", [np.pi / 4, np.arcsin(0.95 + 1e-9) / 6]),
+        ("g24", [2.3295202 / 3, 3.17849 / 4]),
+    ],
+)
+def test_a_constrained_minimizer_is_feasible_and_has_no_regret(tuning, name, minimizer):
+    from tuning_outcome_problems import PROBLEMS
+
+    problem = PROBLEMS[name]
+    outcomes = np.array([problem.function(x) for x in np.array([minimizer, [0.01, 0.01]])])
+    assert problem.score(outcomes) == 1e-4
+    assert outcomes[0, 0] == pytest.approx(problem.ideal, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["branin-currin", "dtlz2", "c2-dtlz2"])
+def test_a_dense_front_all_but_closes_the_hypervolume_gap(tuning, name):
+    from tuning_outcome_problems import PROBLEMS
+
+    problem, line = PROBLEMS[name], np.linspace(0, 1, 120)
+    points = [np.r_[a, b, 0.5, 0.5][: problem.d] for a in line for b in [*line, 0.5]]
+    gap = problem.score(np.array([problem.function(x) for x in points]))
+    assert 0 < gap < 0.05 * problem.ideal
 
 
 def test_a_lucky_draw_is_scored_by_its_true_value(tuning):

@@ -84,14 +84,16 @@ class Goal:
     def bounds(self, losses: np.ndarray) -> np.ndarray:
         """(2, outcomes): the limits on the `losses` as a model should see them; ±∞ for none.
 
-        Results sit exactly on a limit if the outcome is a count, or a violation that stops at 0. A
-        Gaussian would give those an even chance, so that limit moves halfway to the nearest miss.
+        A Gaussian gives a result exactly on a limit an even chance. That is wrong for a count, or
+        for a violation that stops at 0, whose limit therefore moves halfway to the nearest miss.
         """
         bounds = np.sort([self._ends(name) * self.sign(name) for name in self.names], axis=1).T
         for side, outward in enumerate((-1, 1)):
-            for k in np.flatnonzero((bounds[side] == losses).sum(axis=0) > 1):
+            for k in np.flatnonzero((bounds[side] == losses).any(axis=0)):
                 misses = outward * (losses[:, k] - bounds[side, k])
-                bounds[side, k] += outward * misses.min(where=misses > 0, initial=np.inf) / 2
+                others = misses[np.abs(misses) > 0]
+                if len(np.unique(others)) < len(others) or (others > 0).all():
+                    bounds[side, k] += outward * others.min(where=others > 0, initial=np.inf) / 2
         return bounds
 
     def check_acquisition(self, acquisition: object) -> None:
@@ -183,6 +185,15 @@ class Goal:
         if min(checked.values(), default=0) < 0:
             raise ValueError(f"noise_std cannot be negative: {checked}.")
         return {name: std for name, std in checked.items() if std}
+
+
+def is_unbeaten(losses: np.ndarray) -> np.ndarray:
+    """For each row, whether no other is as low in every column and lower in one."""
+    if losses.shape[1] == 1 or not len(losses):
+        return losses[:, 0] == losses.min(initial=np.inf)
+    import moocore  # only now, since every worker imports this module
+
+    return moocore.is_nondominated(losses, keep_weakly=True)
 
 
 def _checked_direction(direction: Any) -> str | dict[str, str]:

@@ -53,14 +53,12 @@ def open_study(
             old = storage.settings
             storage.save_settings(new := revised(old))
             records.judge_anew()
-        for name, before, after in zip(_NAMES, _options(old), _options(new), strict=True):
-            if before != after:
-                notify(f"{storage.name} now has {name}={after}, in place of {before}.")
+        for name, value in _options(new).items():
+            if value != _options(old)[name]:
+                notify(f"{storage.name} now has {name}={value}, in place of {_options(old)[name]}.")
     return storage
 
 
-_NAMES = ("seed", "limits", "noise_std")
-
-
-def _options(settings: Settings) -> tuple[object, ...]:
-    return settings.seed, settings.goal.limits, settings.goal.noise_std
+def _options(settings: Settings) -> dict[str, object]:
+    goal = settings.goal
+    return {"seed": settings.seed, "limits": goal.limits, "noise_std": goal.noise_std}

@@ -20,7 +20,7 @@ MakeSuggester = Callable[..., Any]  # takes the arguments of the class Suggester
 
 def gp_suggester(space: Space, **settings: Any) -> Any:
     """The default suggester. JAX is imported only now, so that reading a study stays quick."""
-    from gpbo.tuning.suggester import Suggester
+    from gpbo.tuning.search.suggester import Suggester
 
     return Suggester(space, **settings)
 
@@ -104,10 +104,8 @@ class Proposer:
                 self._rows[trial.number] = trial, row
         rows = np.array([self._rows[trial.number][1] for trial in trials])
         rows = rows.reshape(len(trials), self._space.width)
-        has_place = ~np.isnan(rows).any(axis=1)
-        return [trial for trial, kept in zip(trials, has_place, strict=True) if kept], rows[
-            has_place
-        ]
+        has_place = np.flatnonzero(~np.isnan(rows).any(axis=1))
+        return [trials[k] for k in has_place], rows[has_place]
 
 
 def _declined(trials: list[Trial]) -> list[Trial]:

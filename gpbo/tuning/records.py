@@ -3,11 +3,14 @@
 Whatever stores a trial is called inside `Storage.writing`.
 """
 
+import json
+import math
 import numbers
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from bo_space import Params, Space
@@ -113,9 +116,8 @@ class Records:
         for params in points:
             if once and hasattr(params, "keys") and _is_among(params, seen):
                 continue
-            trial = self._placed(
-                Trial(self._storage.next_number + len(new), {}, queued=True), params
-            )
+            number = self._storage.next_number + len(new)
+            trial = self._placed(Trial(number, {}, queued=True), params)
             if not (once and trial.params in seen):
                 seen.append(trial.params)
                 new.append(self._storage.save(trial))
@@ -139,6 +141,7 @@ class Records:
             try:
                 filling = {name: value for name, value in fill.items() if name not in old.params}
                 params = space.validate(filling, defaults=old.params)
+                before = self._storage.space.beyond(old.params)
             except (TypeError, ValueError) as error:
                 if old.status == "cancelled":
                     continue
@@ -147,7 +150,6 @@ class Records:
                     "cancel the trial. For a new parameter, give its value so far: "
                     "fill={name: value}."
                 ) from None
-            before = self._storage.space.beyond(_known_to(self._storage.space, old.params))
             in_space = all(
                 old.in_space and distance <= before.get(name, 0)
                 for name, distance in space.beyond(params).items()
@@ -192,9 +194,11 @@ class Records:
             notify("The study's rule was not given, so it cannot judge this point until it is.")
 
     def _repeated(self, known: Trial, result: Result) -> Trial:
-        again = self._storage.goal.ended(known, result)
-        recorded = [(v["value"], v.get("outcomes", {})) for v in known.remembered().history]
-        if repr((again.value, again.outcomes)) not in map(repr, recorded):  # by repr, for NaN
+        versions = known.remembered().history
+        recorded = [version.get("outcomes") or version["value"] for version in versions]
+        given = result if isinstance(result, dict) or math.isfinite(result) else None
+        as_text = partial(json.dumps, sort_keys=True)  # in which NaN equals NaN
+        if as_text(given) not in map(as_text, recorded):
             notify(f"Key {known.key!r} is trial {known.number}; correct() changes its value.")
         return known.detached()
 
@@ -203,10 +207,6 @@ def _is_among(params: Mapping[str, Any], points: list[Params]) -> bool:
     """Whether the settings were tried, perhaps before the space changed."""
     given = dict(params).items()
     return bool(given) and any(given <= point.items() for point in points)
-
-
-def _known_to(space: Space, params: Params) -> Params:
-    return {name: value for name, value in params.items() if name in space}
 
 
 def _withdrawn(new: Trial, old: Trial) -> Trial:

@@ -13,7 +13,7 @@ from bo_space import Choice, Real
 from bo_study import minimize
 from gp_model import GPRegressor
 from gpbo.core import linalg, memory, runtime
-from gpbo.tuning.surrogate import tuner_settings
+from gpbo.tuning.model.surrogate import tuner_settings
 from kernels import Linear, Matern
 
 GIB = 2**30

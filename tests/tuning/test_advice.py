@@ -9,7 +9,7 @@ from scipy.stats import norm
 from tuning_tools import SQUARE
 
 from bo_plots import parameter_importance
-from bo_space import Choice, Real
+from bo_space import Choice
 from bo_study import Study, minimize
 
 
@@ -94,13 +94,25 @@ def test_with_known_noise_a_finite_space_never_runs_out_and_the_best_is_repeated
 
 def test_a_lucky_measurement_within_the_limit_is_not_recommended():
     noise = np.random.default_rng(0)
-    study = Study(SQUARE | {"y": Real(0, 1)}, direction="maximize", limits={"ppm": (None, 5)})
+    study = Study(SQUARE, direction="maximize", limits={"ppm": (None, 5)})
     for x, y in noise.random((50, 2)):
         study.add({"x": x, "y": y}, {"value": x, "ppm": 10 * x + noise.normal(0, 0.7)})
     study.add({"x": 0.7, "y": 0.5}, {"value": 0.7, "ppm": 4.9})
     report = study.recommend()
     assert study.best_params["x"] == 0.7 and 0.35 < report.params["x"] < 0.5
     assert report.probability_within_limits >= 0.95
+
+
+def test_a_result_exactly_on_a_pass_or_fail_limit_is_surely_within_it():
+    study = Study(SQUARE, limits={"leaks": (None, 0)})
+    for x in np.linspace(0, 1, 21):
+        study.add({"x": x, "y": 0.5}, {"value": x, "leaks": float(x < 0.62)})
+    report = study.recommend()
+    assert 0.62 < report.params["x"] < 0.72 and report.probability_within_limits > 0.95
+
+
+def test_equal_results_are_no_reason_to_stop():
+    assert measured(lambda params: 0, 0, 4).expected_gain() == math.inf
 
 
 def test_nothing_is_recommended_while_nothing_is_within_the_limits():

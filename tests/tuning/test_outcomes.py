@@ -51,6 +51,7 @@ def test_a_limit_on_an_outcome_that_earlier_trials_lack_is_learned(tmp_path):
         lambda p: {"value": bowl(p), "y": p["y"]}, SQUARE, 25, path=path, limits={"y": (None, 0.5)}
     )
     assert study.best_value == pytest.approx(0.09, abs=2e-3)
+    assert study.recommend().params == pytest.approx({"x": 0.3, "y": 0.5}, abs=0.03)
 
 
 def two_bowls(params):

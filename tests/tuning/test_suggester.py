@@ -12,8 +12,9 @@ from scipy.spatial.distance import pdist
 from scipy.stats import norm
 
 from bo_space import Choice, Integer, Real, Space
-from gpbo.tuning import beliefs, surrogate
-from gpbo.tuning.suggester import Suggester
+from gpbo.tuning.model import surrogate
+from gpbo.tuning.search import beliefs
+from gpbo.tuning.search.suggester import Suggester
 
 SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
 OPTIMUM = np.array([0.3, 0.8])
@@ -80,7 +81,7 @@ def test_a_constant_objective_keeps_exploring():
 def test_ties_keep_exploring_and_reach_the_lowest_step():
     runs = [run(lambda row: np.floor(20 * bowl(row)), 30, seed=seed) for seed in range(5)]
     assert [y.min() for _, y in runs] == [0] * 5
-    assert sum(np.median(pdist(X[-15:])) > 0.1 for X, _ in runs) >= 4
+    assert min(np.median(pdist(X[-15:])) for X, _ in runs) > 0.1
 
 
 def test_an_optimum_on_the_boundary_is_hit_exactly():
@@ -250,7 +251,7 @@ def test_a_faulty_acquisition_is_refused_before_the_first_trial(acquisition, adv
 
 def test_importing_leaves_float32_alone_and_loads_no_heavy_library():
     code = (
-        "import sys, jax, gpbo.tuning.suggester, gpbo.tuning.surrogate;"
+        "import sys, jax, gpbo.tuning.search.suggester, gpbo.tuning.model.surrogate;"
         "print(jax.config.jax_enable_x64, {'gp', 'bayesopt', 'pandas', 'sklearn'} & {*sys.modules})"
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2])

@@ -12,13 +12,13 @@ from sklearn.gaussian_process.kernels import RBF, Matern
 
 from bo_space import Choice, Real, Space
 from gpbo.core.hyperparameters import flat, with_values
-from gpbo.tuning.acquisition import log_chance_between, log_ei_acquisition
-from gpbo.tuning.averaged import Averaged
-from gpbo.tuning.hypervolume import expected_hypervolume_gain, front_of, unbeaten_boxes
-from gpbo.tuning.prior import SEARCHING, prior_gp, with_curves
-from gpbo.tuning.success import SuccessFitter, chance_of_success, propagate
-from gpbo.tuning.surrogate import Fitter, Outcome, tuner_settings
-from gpbo.tuning.values import StandardizingWarp, cap_outliers
+from gpbo.tuning.model.averaged import Averaged
+from gpbo.tuning.model.prior import SEARCHING, prior_gp, with_curves
+from gpbo.tuning.model.success import SuccessFitter, chance_of_success, propagate
+from gpbo.tuning.model.surrogate import Fitter, Outcome, tuner_settings
+from gpbo.tuning.model.values import StandardizingWarp, cap_outliers
+from gpbo.tuning.search.acquisition import log_chance_between, log_ei_acquisition
+from gpbo.tuning.search.hypervolume import expected_hypervolume_gain, front_of, unbeaten_boxes
 
 OUTCOME = Outcome(is_choice=(False, False))
 X, X_NEW = np.random.default_rng(0).random((2, 60, 2))

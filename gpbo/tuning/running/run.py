@@ -10,9 +10,9 @@ from itertools import takewhile
 
 from bo_trial import Trial
 from gp_progress import progress_bar
-from gpbo.tuning import results
 from gpbo.tuning.console import ctrl_c, notify
 from gpbo.tuning.proposer import Proposer
+from gpbo.tuning.reports import results
 from gpbo.tuning.running.claims import DEATH_TYPE, Claims
 from gpbo.tuning.running.evaluation import Evaluation, Job, Objective, PortableObjective
 from gpbo.tuning.running.workers import Workers, is_lost_worker

@@ -115,7 +115,7 @@ class Space(Mapping[str, Parameter]):
 
     def beyond(self, point: Params) -> dict[str, float]:
         """How far a validated point lies outside, in each parameter in which it does."""
-        distances = {name: self[name].beyond(value) for name, value in point.items()}
+        distances = {name: p.beyond(point[name]) for name, p in self.items() if name in point}
         return {name: distance for name, distance in distances.items() if distance}
 
     def encode(self, params: Mapping[str, Any]) -> np.ndarray:

@@ -105,7 +105,7 @@ class Parameter:
 
     def decode_all(self, coordinates: np.ndarray) -> list[Any]:
         """The same for many coordinates."""
-        distinct, places = np.unique(coordinates, return_inverse=True)
+        distinct, places = np.unique(self.snap(coordinates), return_inverse=True)
         values = [self.decode(coordinate) for coordinate in distinct.tolist()]
         return [values[place] for place in places.tolist()]
 

@@ -92,8 +92,8 @@ class Range(Parameter):
             return super().decode_all(coordinates)
         inside = self._to_values(coordinates).clip(self.low, self.high)
         # exp(log(bound)) would miss the bound itself.
-        ends = [coordinates <= 0, coordinates >= 1]
-        return np.select(ends, [self.low, self.high], inside).tolist()
+        inside[coordinates <= 0], inside[coordinates >= 1] = self.low, self.high
+        return inside.tolist()
 
     def snap(self, coordinates: np.ndarray) -> np.ndarray:
         if self.step is None:
@@ -120,18 +120,22 @@ class Range(Parameter):
         nearest = self._value_at(round(self._steps_to(value)))
         return nearest if abs(value - nearest) <= self._tolerance * self.step else None
 
-    # Exact arithmetic on the numbers as written makes three steps of 0.1 come to 0.3.
+    @cached_property
+    def _exact(self) -> tuple[Fraction, Fraction]:
+        """`low` and `step` as written, which makes three steps of 0.1 come to 0.3."""
+        return Fraction(repr(self.low)), Fraction(repr(self.step))
+
     def _steps_to(self, value: float) -> Fraction:
-        return (Fraction(repr(value)) - Fraction(repr(self.low))) / Fraction(repr(self.step))
+        return (Fraction(repr(value)) - self._exact[0]) / self._exact[1]
 
     def _value_at(self, index: int) -> float:
         assert self.step is not None
         index = min(max(index, 0), int(self.size) - 1)
-        value = type(self.low)(Fraction(repr(self.low)) + index * Fraction(repr(self.step)))
+        value = type(self.low)(self._exact[0] + index * self._exact[1])
         return self.high if self.high - value <= self._tolerance * self.step else value
 
     @cached_property
-    def _ends(self) -> tuple[float, float]:
+    def _span(self) -> tuple[float, float]:
         """The value, or its logarithm, at coordinate 0, and its change up to coordinate 1."""
         first, last = self.low, self.high
         if self.step is not None:  # half a step more, so that the end values own whole cells
@@ -142,11 +146,11 @@ class Range(Parameter):
         return first, (last - first) or 1.0
 
     def _to_coordinates(self, values: np.ndarray) -> np.ndarray:
-        first, width = self._ends
+        first, width = self._span
         return ((np.log(values) if self.log else values) - first) / width
 
     def _to_values(self, coordinates: np.ndarray) -> np.ndarray:
-        first, width = self._ends
+        first, width = self._span
         scaled = first + np.clip(coordinates, 0.0, 1.0) * width
         return np.exp(scaled) if self.log else scaled
 

@@ -21,8 +21,8 @@ from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.exact import JITTER, Exact
 from gpbo.core.inference import maximize
 from gpbo.core.process import GP, Rows
-from gpbo.tuning.prior import SEARCHING, prior_gp
-from gpbo.tuning.surrogate import TOLERANCE, choices_of, solver_of, tuner_settings
+from gpbo.tuning.model.prior import SEARCHING, prior_gp
+from gpbo.tuning.model.surrogate import TOLERANCE, choices_of, solver_of, tuner_settings
 
 MOST_OF_EACH = 128  # the latest successes and failures that are used
 FIRST_ROUNDS, STEPS = 6, 5

@@ -18,8 +18,8 @@ from jax.scipy.special import erfc
 
 from gpbo.core.linalg import pad_rows, padded_size
 from gpbo.core.warp import Warp
-from gpbo.tuning.results import is_unbeaten
-from gpbo.tuning.values import extended
+from gpbo.tuning.goal import is_unbeaten
+from gpbo.tuning.model.values import extended
 
 MARGIN = 0.5  # of the front's extent, by which the reference point lies beyond it
 MOST_BOXES = 4096

@@ -4,19 +4,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpbo.tuning import results
 from gpbo.tuning.console import ctrl_c
-from gpbo.tuning.frames import Sheet
 from gpbo.tuning.proposer import Proposer
 from gpbo.tuning.records import as_points, located
-from gpbo.tuning.results import Recommendation
+from gpbo.tuning.reports import results
+from gpbo.tuning.reports.frames import Sheet
+from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.space.domain import Domain
 from gpbo.tuning.storage.database import Storage
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpbo.tuning.findings import Findings
+    from gpbo.tuning.reports.findings import Findings
 
 OTHER_POINTS = 255  # beside the next suggestion, at which a gain is looked for
 CHUNK = 2048  # points predicted at a time, each under every draw of the hyperparameters
@@ -44,7 +44,7 @@ class Adviser:
         state = [trial for trial in trials if trial.is_finished], space, goal
         if self._latest is None or self._latest[0] != state:
             with ctrl_c(hold=True):
-                from gpbo.tuning.findings import Findings
+                from gpbo.tuning.reports.findings import Findings
 
                 self._latest = state, Findings(*state)
         return self._latest[1]
@@ -73,11 +73,9 @@ class Adviser:
         for k, (label, point) in enumerate(zip(index, points, strict=True)):
             with located(f"Row {label}: " if len(points) > 1 else ""):
                 rows[k] = space.encode(space.validate(point))
-        for start in range(0, len(rows), CHUNK):
+        for chunk in (slice(start, start + CHUNK) for start in range(0, len(rows), CHUNK)):
             with ctrl_c(hold=True):
-                answers[:, start : start + CHUNK] = findings.describe(
-                    rows[start : start + CHUNK], name, level
-                )
+                answers[:, chunk] = findings.describe(rows[chunk], name, level)
         return pd.DataFrame(answers.T, index, ["mean", "std", "low", "high"])
 
     def expected_gain(self) -> float:

@@ -1,6 +1,7 @@
 """A study and the user's tables: results and settings from a spreadsheet, and trials as one."""
 
 import math
+import reprlib
 import warnings
 from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,10 @@ RESERVED = (
 )
 
 
+class MissingColumn(ValueError):
+    """A table lacks a column that was asked for."""
+
+
 class Sheet:
     """A table whose headers and options may differ from ours in case and spacing."""
 
@@ -35,7 +40,7 @@ class Sheet:
                 return self._columns[name if name in alike else alike[0]]
             if alike:
                 raise ValueError(f"The columns {alike} could each be {name!r}. Rename one.")
-        raise LookupError(f"The table has no column {names[-1]!r}: it has {list(self._columns)}.")
+        raise MissingColumn(f"The table has no column {names[-1]!r}: it has {list(self._columns)}.")
 
     def points(self, space: Space) -> list[Params]:
         """The settings in each row, not validated yet. A blank gives none, or the option None."""
@@ -43,10 +48,10 @@ class Sheet:
         for name, parameter in space.items():
             try:
                 values = self._values(name, parameter)
-            except LookupError as error:
+            except MissingColumn:
                 if parameter.size == 1 or parameter.when:
                     continue
-                raise ValueError(str(error)) from None
+                raise
             takes_none = isinstance(parameter, Choice) and not parameter.beyond(None)
             for point, value in zip(points, values, strict=True):
                 if value is not None or takes_none:
@@ -59,33 +64,29 @@ class Sheet:
             raise TypeError("With several objectives, value is a dict of columns by outcome.")
         headers = {name: name for name in goal.names}
         headers |= {goal.names[0]: value} if isinstance(value, str) else dict(value or {})
-        try:
-            outcomes = {name: self._measurements(header) for name, header in headers.items()}
-            keys = [None] * len(self.index) if key is None else self._keys(key)
-        except LookupError as error:
-            raise ValueError(f"{error} Name the result's column with value=.") from None
-        results = [
-            dict(zip(outcomes, row, strict=True)) for row in zip(*outcomes.values(), strict=True)
-        ]
-        return [
-            Entry(point, result if len(result) > 1 else result[goal.names[0]], key, place=place)
-            for point, result, key, place in zip(
-                self.points(space), results, keys, self.places(), strict=True
-            )
-        ]
-
-    def places(self) -> list[str]:
-        """How a message about each row starts."""
-        return [f"Row {label}: " for label in self.index]
+        columns = {name: self._measurements(header) for name, header in headers.items()}
+        keys = [None] * len(self.index) if key is None else self._keys(key)
+        entries = []
+        for k, (label, point) in enumerate(zip(self.index, self.points(space), strict=True)):
+            outcomes = {name: column[k] for name, column in columns.items()}
+            result = outcomes if len(outcomes) > 1 else outcomes[goal.names[0]]
+            entries.append(Entry(point, result, keys[k], place=f"Row {label}: "))
+        for header in map(headers.__getitem__, goal.names):
+            if blanks := list(self.index[[cell is None for cell in self.column(header)]]):
+                warnings.warn(
+                    f"{header!r} is blank in row(s) {reprlib.repr(blanks)}, which count as failed "
+                    "runs. If they were not run, or not measured, cancel their trials.",
+                    stacklevel=3,
+                )
+        return entries
 
     def _values(self, name: str, parameter: Parameter) -> list[Any]:
         if isinstance(parameter, Mixture):
-            columns = [self.column(f"{name}.{part}", part) for part in parameter.components]
-            return [
-                {k: as_number(v) for k, v in zip(parameter.components, row, strict=True) if v}
-                or None
-                for row in zip(*columns, strict=True)
-            ]
+            blends: list[Params] = [{} for _ in self.index]
+            for part in parameter.components:
+                for blend, cell in zip(blends, self.column(f"{name}.{part}", part), strict=True):
+                    blend |= {} if cell is None else {part: as_number(cell)}
+            return [blend or None for blend in blends]
         cells = self.column(f"param_{name}", name)
         if not isinstance(parameter, Choice):
             return [as_number(cell) for cell in cells]
@@ -95,23 +96,14 @@ class Sheet:
         return [_option(cell, parameter, spelled) for cell in cells]
 
     def _measurements(self, header: str) -> list[float]:
-        values, blanks = [], []
-        for label, cell in zip(self.index, map(as_number, self.column(header)), strict=True):
-            if cell is None:
-                blanks.append(label)
-            elif not is_number(cell) and folded(cell) != "failed":
+        cells = [as_number(cell) for cell in self.column(header)]
+        for label, cell in zip(self.index, cells, strict=True):
+            if not (cell is None or is_number(cell) or folded(cell) == "failed"):
                 raise ValueError(
                     f"Row {label}: {header}={cell!r} is no number. Write one with a decimal point "
                     "and no unit, or 'failed' for a run that failed."
                 )
-            values.append(float(cell) if is_number(cell) else math.nan)
-        if blanks:
-            warnings.warn(
-                f"{header!r} is blank in row(s) {blanks}, which count as failed runs. If they were "
-                "not run, or not measured, cancel their trials.",
-                stacklevel=5,
-            )
-        return values
+        return [float(cell) if is_number(cell) else math.nan for cell in cells]
 
     def _keys(self, header: str) -> list[Any]:
         rows: dict[str, Any] = {}

@@ -20,8 +20,8 @@ from gpbo.core.noise import Noise
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.prior import SEARCHING, Stance, prior_gp, with_curves
-from gpbo.tuning.values import Units, cap_outliers, extended
+from gpbo.tuning.model.prior import SEARCHING, Stance, prior_gp, with_curves
+from gpbo.tuning.model.values import Units, cap_outliers, extended
 
 SMALLEST_SIZE = 64
 MAX_FITTED = 256  # results that the hyperparameters are fitted to

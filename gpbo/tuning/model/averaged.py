@@ -14,8 +14,8 @@ from gpbo.core.hyperparameters import resolved
 from gpbo.core.inference import maximize
 from gpbo.core.predictive import Predictive
 from gpbo.core.process import GP
-from gpbo.tuning.prior import REPORTING
-from gpbo.tuning.surrogate import (
+from gpbo.tuning.model.prior import REPORTING
+from gpbo.tuning.model.surrogate import (
     FIRST_STEPS,
     MAX_CONDITIONED,
     TOLERANCE,
@@ -24,7 +24,7 @@ from gpbo.tuning.surrogate import (
     solver_of,
     tuner_settings,
 )
-from gpbo.tuning.values import extended
+from gpbo.tuning.model.values import extended
 
 NOISE_STARTS = (1e-3, 0.5)  # the results are nearly exact, or half noise
 DRAWS_TIMES_ROWS, FEWEST_DRAWS, THINNING = 64 * 64, 8, 3  # many results leave little to average
@@ -78,9 +78,8 @@ class Averaged:
     @tuner_settings()
     def samples(self, points: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
         """Joint draws, as (points, count)."""
-        u = self._predictive(points).samples(
-            lambda k: self._draws[k].covariance(points), count, random
-        )
+        beliefs = self._predictive(points)
+        u = beliefs.samples(lambda draw: self._draws[draw].covariance(points), count, random)
         return self._units.from_unit(u)
 
     def expected_gain(self, points: np.ndarray, best: np.ndarray) -> np.ndarray:

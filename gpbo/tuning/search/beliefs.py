@@ -6,13 +6,19 @@ import jax
 import numpy as np
 
 from gpbo.core.linalg import padded_size
-from gpbo.tuning.acquisition import Beliefs
-from gpbo.tuning.goal import Goal
-from gpbo.tuning.hypervolume import front_of
-from gpbo.tuning.results import is_unbeaten
+from gpbo.tuning.goal import Goal, is_unbeaten
+from gpbo.tuning.model.success import SuccessFitter
+from gpbo.tuning.model.surrogate import (
+    MAX_CONDITIONED,
+    SMALLEST_SIZE,
+    Extent,
+    Fitter,
+    Outcome,
+    Surrogate,
+)
+from gpbo.tuning.search.acquisition import Beliefs
+from gpbo.tuning.search.hypervolume import front_of
 from gpbo.tuning.space.domain import Domain
-from gpbo.tuning.success import SuccessFitter
-from gpbo.tuning.surrogate import MAX_CONDITIONED, SMALLEST_SIZE, Extent, Fitter, Outcome, Surrogate
 
 MAX_FAILED = 256  # the most recent failures, whose surroundings count as explored
 CAUTION, MEMORY = 2.0, 20  # each recent failure, after the first success, multiplies the caution
@@ -41,32 +47,35 @@ class Believer:
         """Given the goal's (n, outcomes) losses at rows X, and the rows that are running."""
         space, count = self._domain.space, len(self._goal.objectives)
         extent, succeeded = Extent.of(space, X), np.isfinite(Y[:, 0])
-        points, rows, Y = extent.points(X), X[succeeded], Y[succeeded]
+        points, rows, Y = extent.points(np.vstack([X, pending])), X[succeeded], Y[succeeded]
+        points, running = points[: len(X)], points[len(X) :]
         # A made-up bad value at a failure would bend an outcome's model for far around it. So a
         # failure is taken to have given what was predicted, and has a model of its own.
-        unseen = np.vstack([extent.points(pending), points[~succeeded][-MAX_FAILED:]])
+        unseen = np.vstack([running, points[~succeeded][-MAX_FAILED:]])
         bounds = self._goal.bounds(Y)
         is_valid = self._is_eligible(rows) & _is_within(Y, bounds)
         surrogates, means = self._fit(points[succeeded], Y, is_valid, room=len(unseen))
         pretended = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
 
         # The best is judged by the model as well, since a measurement may have been lucky.
-        bounds = np.column_stack([s.warped(b) for s, b in zip(surrogates, bounds.T, strict=True)])
-        bounds = np.clip(bounds, -OUT_OF_SIGHT + np.c_[0, 1].T, OUT_OF_SIGHT - np.c_[1, 0].T)
-        is_valid &= _is_within(means, bounds)
-        running, worst = pretended[: len(pending)], np.nanmax(means, axis=0)[:count]
+        if self._goal.limits:
+            bounds = _warped_bounds(bounds, surrogates)
+            is_valid &= _is_within(means, bounds)
+        awaited, worst = pretended[: len(pending)], np.nanmax(means, axis=0)[:count]
         if count == 1 and not self._goal.limits and is_valid.any():
-            running[:] = running.clip(means[is_valid].min())
-        reached = np.vstack([means[is_valid], running[_is_within(running, bounds)]])[:, :count]
-        eagerness = float(len(reached) > 0)
-        reached = np.vstack([reached, worst])
+            awaited[:] = awaited.clip(means[is_valid].min())
+        reached = np.vstack([means[is_valid], awaited[_is_within(awaited, bounds)]])[:, :count]
+        eagerness, reached = float(len(reached) > 0), np.vstack([reached, worst])
+        if count == 1:
+            to_beat = reached.min() - _least_gain(Y[is_valid, 0], surrogates[0])
+        else:
+            to_beat = front_of(reached, worst, [each.gp.warp for each in surrogates[:count]])
 
         posteriors = [s.pretending(unseen, z) for s, z in zip(surrogates, pretended.T, strict=True)]
-        warps = [surrogate.gp.warp for surrogate in surrogates[:count]]
         beliefs = Beliefs(
             extent,
-            jax.tree.map(lambda *leaves: np.stack(leaves), *posteriors),
-            front_of(reached, worst, warps) if count > 1 else reached.min(),
+            jax.tree.map(lambda *leaves: np.array(leaves), *posteriors),
+            to_beat,
             bounds if self._goal.limits else None,
             eagerness,
             None if succeeded.all() else self._success.fit(points, succeeded),
@@ -74,8 +83,7 @@ class Believer:
         )
         scales = np.min([surrogate.kernel.scales[1:] for surrogate in surrogates], axis=0)
         reach = np.where(space.n_options, 0.0, space.tops * np.minimum(scales * extent.width, 1.0))
-        leads = Leads(rows, _weights(means, count, is_valid, bounds), reach)
-        return jax.device_put(beliefs), leads
+        return beliefs, Leads(rows, _weights(means, count, is_valid, bounds), reach)
 
     def _fit(
         self, points: np.ndarray, Y: np.ndarray, is_valid: np.ndarray, room: int
@@ -104,6 +112,21 @@ class Believer:
 
 def _is_within(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return ((bounds[0] <= values) & (values <= bounds[1])).all(axis=1)
+
+
+def _warped_bounds(bounds: np.ndarray, surrogates: list[Surrogate]) -> np.ndarray:
+    """Finite, and still apart if both lie out of sight on the same side."""
+    low, high = np.transpose([s.warped(b) for s, b in zip(surrogates, bounds.T, strict=True)])
+    far = OUT_OF_SIGHT
+    return np.array([low.clip(-far, far - 1), high.clip(1 - far, far)])
+
+
+def _least_gain(y: np.ndarray, surrogate: Surrogate) -> float:
+    """If the best results tie, the objective moves in steps, and under half of one is no gain."""
+    levels, counts = np.unique(y, return_counts=True)
+    if len(levels) < 2 or counts[0] < 2:
+        return 0.0
+    return np.ptp(surrogate.warped(levels[0] + np.array([0, np.diff(levels).min() / 2])))
 
 
 def _weights(means: np.ndarray, count: int, is_valid: np.ndarray, bounds: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from jax import Array
 
 from bo_space import Space
 from gpbo.core.linalg import pad_rows
-from gpbo.tuning.acquisition import Acquisition, Beliefs, cost
-from gpbo.tuning.beliefs import Leads
+from gpbo.tuning.search.acquisition import Acquisition, Beliefs, cost
+from gpbo.tuning.search.beliefs import Leads
 from gpbo.tuning.space.domain import Domain
 
 BATCH = 510  # points are scored in batches of one size, which needs one compilation

@@ -14,9 +14,9 @@ from jax.scipy.special import erfc, log_ndtr
 
 from gpbo.core.compilation import fingerprint, tracing
 from gpbo.core.conditioned import Conditioned
-from gpbo.tuning.hypervolume import Front, expected_hypervolume_gain
-from gpbo.tuning.success import success_score
-from gpbo.tuning.surrogate import Extent
+from gpbo.tuning.model.success import success_score
+from gpbo.tuning.model.surrogate import Extent
+from gpbo.tuning.search.hypervolume import Front, expected_hypervolume_gain
 
 Acquisition = Callable[[Array, Array, Array], Array]
 

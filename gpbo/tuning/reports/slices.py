@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bo_space import Choice, Integer, Mixture, Real, Space
 from bo_trial import Trial
-from gpbo.tuning.advice import Adviser
+from gpbo.tuning.reports.advice import Adviser
 
 LINE_POINTS, MAP_POINTS = 200, 60
 OBSTACLES = ("not allowed", "likely to fail", "beyond the limits")

@@ -8,7 +8,7 @@ import numpy as np
 
 from bo_space import Params
 from bo_trial import Status, Trial
-from gpbo.tuning.goal import Goal
+from gpbo.tuning.goal import Goal, is_unbeaten
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,6 @@ def as_closest(trial: Trial, goal: Goal) -> str:
     """A sentence on the trial that misses the limits by least."""
     measured = {name: goal.measured(trial, name) for name in goal.limits}
     return f"The closest is trial {trial.number}, with {measured} at {trial.params}."
-
-
-def is_unbeaten(losses: np.ndarray) -> np.ndarray:
-    """For each row, whether no other is as low in every column and lower in one."""
-    if losses.shape[1] == 1 or not len(losses):
-        return losses[:, 0] == losses.min(initial=np.inf)
-    import moocore
-
-    return moocore.is_nondominated(losses, keep_weakly=True)
 
 
 def pareto(trials: list[Trial], goal: Goal) -> list[Trial]:

@@ -23,7 +23,7 @@ from gpbo.core.linalg import namespace
 from gpbo.core.noise import Noise
 from gpbo.core.process import GP
 from gpbo.core.warp import Warp
-from gpbo.tuning.values import learnable_warp
+from gpbo.tuning.model.values import learnable_warp
 from kernels import Kernel, matern52
 
 FREQUENCIES = np.pi * np.arange(1, 13)
@@ -41,7 +41,7 @@ class Stance(NamedTuple):
 # A search loses little by chasing noise, and much by smoothing a narrow optimum away.
 SEARCHING = Stance(Gamma(-0.1, 2.0), None, 0.3)
 # A report must allow that there is nothing but noise, until the results show otherwise.
-REPORTING = Stance(Gamma(0.5, 0.5), Gamma(0.3, 0.1), 1.0)
+REPORTING = Stance(Gamma(0.4, 0.5), Gamma(0.3, 0.1), 1.0)
 
 
 def prior_gp(

@@ -8,12 +8,12 @@ from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from bo_space import Space
-from gpbo.tuning.acquisition import Acquisition, log_ei_acquisition, revision_of
-from gpbo.tuning.beliefs import Believer
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.inner_search import InnerSearch
+from gpbo.tuning.model.surrogate import tuner_settings
+from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
+from gpbo.tuning.search.beliefs import Believer
+from gpbo.tuning.search.inner_search import InnerSearch
 from gpbo.tuning.space.domain import Domain, Rule
-from gpbo.tuning.surrogate import tuner_settings
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
 APART = 0.03  # how far a new trial stays from the pending ones, in at least one coordinate
@@ -110,13 +110,11 @@ class Suggester:
 
     def _the_rest(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Where to look when random draws find nothing new: the space must be nearly used up."""
-        if (rows := self._domain.listed) is None:
-            rows = self._space.all_rows(limit=2 * len(tried))
-        if rows is None:
-            return self._domain.draw(16 * DRAWS, rng, tried)
-        return rng.permutation(
-            rows if rows is self._domain.listed else rows[self._domain.admits(rows)]
-        )
+        if self._domain.listed is not None:
+            return rng.permutation(self._domain.listed)
+        if (rows := self._space.all_rows(limit=2 * len(tried))) is not None:
+            return rng.permutation(rows[self._domain.admits(rows)])
+        return self._domain.draw(16 * DRAWS, rng, tried)
 
     def _least_tried(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rows = self._the_rest(tried, rng)
@@ -144,6 +142,5 @@ def _is_informative(Y: np.ndarray) -> bool:
     known = np.isfinite(Y)
     if not known.any(axis=0).all():
         return False
-    return not known[:, 0].all() or (
-        len(Y) >= 3 and bool((np.nanmin(Y, 0) < np.nanmax(Y, 0)).any())
-    )
+    some_differ = len(Y) >= 3 and (np.nanmin(Y, axis=0) < np.nanmax(Y, axis=0)).any()
+    return bool(some_differ or not known[:, 0].all())

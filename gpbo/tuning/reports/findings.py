@@ -1,5 +1,6 @@
 """What the models make of a study's results: predictions, a recommendation, and what is left."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -7,12 +8,12 @@ import numpy as np
 from bo_space import Space
 from bo_trial import Trial
 from gpbo.core.conditioned import Conditioned
-from gpbo.tuning import results
-from gpbo.tuning.averaged import Averaged
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.results import Recommendation
-from gpbo.tuning.success import SuccessFitter, chance_of_success
-from gpbo.tuning.surrogate import Extent, Outcome
+from gpbo.tuning.model.averaged import Averaged
+from gpbo.tuning.model.success import SuccessFitter, chance_of_success
+from gpbo.tuning.model.surrogate import Extent, Outcome
+from gpbo.tuning.reports import results
+from gpbo.tuning.reports.results import Recommendation
 
 MOST_RIVALS, N_SAMPLES = 128, 2000
 
@@ -46,9 +47,9 @@ class Findings:
     def describe(self, rows: np.ndarray, name: str, level: float = 0.95) -> np.ndarray:
         """(4, rows): that mean, the standard deviation, and the ends of a central interval."""
         mean, std, low, high = self._model(name).describe(self._points(rows), level)
-        return np.array(
-            [mean, std, low, high] if self.goal.sign(name) == 1 else [-mean, std, -high, -low]
-        )
+        if self.goal.sign(name) == -1:
+            mean, low, high = -mean, -high, -low
+        return np.array([mean, std, low, high])
 
     def is_only_noise(self, name: str) -> bool:
         """Whether noise alone could well have scattered the results as they are."""
@@ -76,10 +77,11 @@ class Findings:
         results.require_eligible(self.finished)
         places = np.flatnonzero([t.status == "done" and t.is_eligible for t in self.finished])
         places = np.sort(places[np.unique(self.rows[places], axis=0, return_index=True)[1]])
-        rows, sign = self.rows[places], self.goal.sign(name)
-        measured = sign * self.goal.values([self.finished[k] for k in places], name)
+        trials, rows = [self.finished[k] for k in places], self.rows[places]
+        sign = self.goal.sign(name)
+        measured = sign * self.goal.values(trials, name)
         doubt = -np.minimum(self.chance_within_limits(rows), level)
-        misses = self.goal.excess([self.finished[k] for k in places]) * (doubt == 0)
+        misses = np.where(doubt == 0, self.goal.excess(trials), 0.0)
         return places[np.lexsort([measured, sign * self.mean(rows, name), misses, doubt])]
 
     def recommend(self, level: float) -> Recommendation:
@@ -89,13 +91,12 @@ class Findings:
         trial, row = self.finished[places[0]], self.rows[places[:1]]
         if (chance := self.chance_within_limits(row).item()) < 0.5:
             raise ValueError(
-                f"No tried point is likely to be within the limits {self.goal.limits}. "
-                f"{results.as_closest(trial, self.goal)}"
+                "Allowing for noise, no tried point is likely to be within the limits "
+                f"{self.goal.limits}. {results.as_closest(trial, self.goal)}"
             )
         mean, std, low, high = self.describe(row, name, level).ravel().tolist()
-        noise_std = (
-            self.goal.noise_std.get(name) or self._model(name).noise_std(self._points(row)).item()
-        )
+        learned = self._model(name).noise_std(self._points(row)).item()
+        noise_std = self.goal.noise_std.get(name, learned)
         is_best = self._chance_of_leading(self.rows[places[:MOST_RIVALS]])
         return Recommendation(
             trial.detached().params, mean, std, low, high, trial.number, noise_std, is_best, chance
@@ -103,18 +104,18 @@ class Findings:
 
     def expected_gain(self, rows: np.ndarray) -> float:
         """The most that a trial at one of these rows is expected to improve the recommendation."""
+        name = self.goal.names[0]
+        values = self.goal.values(self.finished, name)
+        if np.nanmin(values) == np.nanmax(values) and name not in self.goal.noise_std:
+            return math.inf  # nothing gives the objective a scale yet, so nothing bounds the gain
         best = self.space.encode(self.recommend(0.95).params)[None]
-        gains = self._model(self.goal.names[0]).expected_gain(
-            self._points(rows), self._points(best)
-        )
+        gains = self._model(name).expected_gain(self._points(rows), self._points(best))
         return float(np.max(gains * self.chance_within_limits(rows) * self.chance_of_success(rows)))
 
     @cached_property
     def _limits(self) -> dict[str, np.ndarray]:
         bounds = self.goal.bounds(self.goal.losses(self.finished))
-        return {
-            k: b for k, b in zip(self.goal.names, bounds.T, strict=True) if k in self.goal.limits
-        }
+        return {name: bounds[:, self.goal.names.index(name)] for name in self.goal.limits}
 
     @cached_property
     def _success(self) -> Conditioned:

@@ -1,0 +1,1 @@
+"""What is believed about an outcome, and about success: priors, warps, fits and averages."""
