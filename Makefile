@@ -72,6 +72,8 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" benchmarks/forecasting.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_speed.py
+	"$(BENCH_VENV)/bin/python" benchmarks/tuning_outcomes.py
+	"$(BENCH_VENV)/bin/python" benchmarks/tuning_tasks.py
 
 $(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpbo needs Python 3.11 or later: try make PYTHON=python3.11')"

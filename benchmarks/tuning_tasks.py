@@ -99,7 +99,11 @@ def reaction(seeds: range, n_batches: int = 10) -> None:
     """The best yield so far, in batches of five of the 1,728 measured conditions."""
     from optuna.samplers import RandomSampler, TPESampler
 
-    table = pd.read_csv(Path(os.environ["GPBO_DATA"], "reactions/direct_arylation.csv"))
+    path = Path(os.environ.get("GPBO_DATA", "data"), "reactions/direct_arylation.csv")
+    if not path.exists():
+        print(f"reaction: skipped, since there is no {path}")
+        return
+    table = pd.read_csv(path)
     conditions = table.drop(columns="yield")
     yields = dict(zip(conditions.itertuples(index=False), table["yield"], strict=True))
     choices = {name: Choice(column.unique()) for name, column in conditions.items()}
