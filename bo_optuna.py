@@ -194,16 +194,10 @@ def _goal(study: optuna.Study, constraints: list[str]) -> Goal:
 
 def _few_values(trials: list[Declarations]) -> dict[str, list[float]]:
     """All values of each parameter on which others could depend."""
-    definitions: dict[str, set[Any]] = {}
-    for trial in trials:
-        for name, declared in trial.items():
-            definitions.setdefault(name, set()).add(declared.definition)
-    steady = {name: _parameter(each.pop()) for name, each in definitions.items() if len(each) == 1}
-    return {
-        name: p.decode_all(p.all_coordinates())
-        for name, p in steady.items()
-        if p.size <= MOST_VALUES
-    }
+    latest = {name: declared.definition for trial in trials for name, declared in trial.items()}
+    parameters = {name: _parameter(definition) for name, definition in latest.items()}
+    few = {name: p for name, p in parameters.items() if p.size <= MOST_VALUES}
+    return {name: p.decode_all(p.all_coordinates()) for name, p in few.items()}
 
 
 def _parameter(d: Any, when: dict[str, list[float]] | None = None) -> Parameter:
@@ -219,8 +213,11 @@ def _losses(
     """(trials, outcomes): the values to be minimized, then the constraints; NaN for a failure."""
     signs = np.where([d == StudyDirection.MAXIMIZE for d in directions], -1, 1)
     losses = np.full((len(finished), len(signs) + len(constraints)), math.nan)
+    # To Optuna a constraint that a trial leaves out is met. Before its first use, it is unknown.
+    unset = dict.fromkeys(constraints, math.nan)
     for row, trial in zip(losses, finished, strict=True):
-        limited = [_constraints(trial).get(name, math.nan) for name in constraints]
+        unset |= dict.fromkeys(_constraints(trial), 0.0)
+        limited = [_constraints(trial).get(name, unset[name]) for name in constraints]
         if trial.values is not None and np.isfinite(trial.values).all() and math.inf not in limited:
             row[:] = *(signs * trial.values), *limited
     # A pruned trial's value is from part of the way through, and may flatter it.

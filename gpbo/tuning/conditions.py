@@ -1,5 +1,6 @@
 """Reading conditions off trials that declare their parameters as they go, as Optuna's do."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -33,39 +34,64 @@ def variants(
 
     Args:
         trials: what each declared.
-        values: all the values of each parameter that has few.
+        values: all the values of each parameter whose latest definition has few.
     """
-    found = []
-    for name in sorted({name for trial in trials for name in trial}):
-        had = [trial[name].definition if name in trial else None for trial in trials]
-        definitions = [definition for definition in had if definition is not None]
-        if len(set(definitions)) > 1 and (parent := _parent(name, trials, had, values)):
-            for definition in dict.fromkeys(definitions):
-                pairs = zip(trials, had, strict=True)
-                seen = {trial[parent].value for trial, own in pairs if own == definition}
-                found.append(Variant(name, definition, {parent: sorted(seen)}))
+    found, usable = [], set[str]()
+    for name in dict.fromkeys(name for trial in trials for name in trial):  # so parents come first
+        having = [trial for trial in trials if name in trial]
+        earlier = usable.intersection(*(list(t)[: list(t).index(name)] for t in having))
+        parents = sorted(earlier, key=lambda parent: (len(values[parent]), parent))
+        if branches := _by_branch(name, having, parents):
+            found += branches
             continue
-        when = None
-        if None in had and (parent := _parent(name, trials, [own is None for own in had], values)):
-            # A value that no trial has had yet may well need the parameter.
-            without = {t[parent].value for t in trials if parent in t and name not in t}
-            when = {parent: [value for value in values[parent] if value not in without]}
-        found.append(Variant(name, definitions[-1], when))
-    return found
+        when = _condition(name, trials, parents, values)
+        found.append(Variant(name, having[-1][name].definition, when))
+        if name in values and all(trial[name].value in values[name] for trial in having):
+            usable.add(name)
+    return sorted(found, key=lambda variant: variant.name)
 
 
-def _parent(
+def _by_branch(name: str, trials: Sequence[Declarations], parents: list[str]) -> list[Variant]:
+    """The latest definition in each branch of a parent, if that tells their history most briefly.
+
+    A definition may differ by branch, or have been edited between two trials. A parent whose
+    values seldom recur would explain any edit, so the two accounts are compared by their length.
+    """
+    definitions = [trial[name].definition for trial in trials]
+    if (n_kinds := len(set(definitions))) == 1:
+        return []
+
+    def length(parent: str | None) -> tuple[int, bool]:
+        latest: dict[float | None, Hashable] = {}
+        edits = 0
+        for trial, definition in zip(trials, definitions, strict=True):
+            branch = None if parent is None else trial[parent].value
+            edits += latest.get(branch, definition) != definition
+            latest[branch] = definition
+        # The histories of this shape: where the edits fall, and each definition that is chosen.
+        return math.comb(len(trials) - len(latest), edits) * n_kinds ** (
+            len(latest) + edits
+        ), edits > 0
+
+    if (parent := min([None, *parents], key=length)) is None:
+        return []
+    branches: dict[Hashable, list[float]] = {}
+    for value, definition in sorted({t[parent].value: t[name].definition for t in trials}.items()):
+        branches.setdefault(definition, []).append(value)
+    return [Variant(name, d, {parent: seen}) for d, seen in branches.items() if len(branches) > 1]
+
+
+def _condition(
     name: str,
     trials: Sequence[Declarations],
-    states: Sequence[Hashable],
+    parents: list[str],
     values: Mapping[str, Sequence[float]],
-) -> str | None:
-    """The earlier parameter with the fewest values that decides the state of this one."""
-    earlier = [set(list(trial)[: list(trial).index(name)]) for trial in trials if name in trial]
-    candidates = set.intersection(*earlier) & values.keys()
-    for parent in sorted(candidates, key=lambda parent: (len(values[parent]), parent)):
-        settings = [trial[parent].value if parent in trial else None for trial in trials]
-        is_decided = len(set(zip(settings, states, strict=True))) == len(set(settings))
-        if is_decided and set(settings) <= {None, *values[parent]}:
-            return parent
+) -> dict[str, list[float]] | None:
+    """The values of the first parent that decides which trials have the parameter."""
+    for parent in parents:
+        having = {trial[parent].value for trial in trials if name in trial}
+        without = [t[parent].value if parent in t else None for t in trials if name not in t]
+        if without and having.isdisjoint(without):
+            # A value that no trial has had yet may well need the parameter.
+            return {parent: [value for value in values[parent] if value not in without]}
     return None

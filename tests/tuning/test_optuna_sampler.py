@@ -1,5 +1,6 @@
 import math
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,6 +125,60 @@ def test_the_model_goes_on_after_a_range_changes():
         study.optimize(objective, n_trials=n_trials)
     assert study.best_value < 1e-3
     assert all(trial.params == trial.system_attrs["gpbo:suggestion"] for trial in study.trials[1:])
+
+
+def highest(objective, n_trials):
+    """The trials of a sampler that draws depth and model, and puts the rest at their highest."""
+    random = np.random.default_rng(0)
+
+    def suggester(space, **settings):
+        ends = [name not in ("depth", "model") for name in space.free_names]
+        return SimpleNamespace(
+            suggest=lambda *_: space.from_unit(np.maximum(random.random(space.width), ends))
+        )
+
+    study = optuna.create_study(sampler=Sampler(seed=0, suggester=suggester))
+    study.optimize(objective, n_trials=n_trials)
+    return study.trials
+
+
+def test_an_edited_range_is_not_put_down_to_an_integer_whose_values_never_recur():
+    def objective(trial):
+        depth = trial.suggest_int("depth", 1, 60)
+        return depth + trial.suggest_float("x", 0, 1 if trial.number < 5 else 5)
+
+    assert [trial.params["x"] for trial in highest(objective, 12)[6:]] == [5] * 6
+
+
+def test_a_condition_outlasts_a_widening_of_its_parent():
+    def objective(trial):
+        depth = trial.suggest_int("depth", 1, 2 if trial.number < 8 else 3)
+        return sum(trial.suggest_float(f"width {k}", 0, 1) for k in range(depth))
+
+    for trial in highest(objective, 30)[20:]:
+        assert trial.system_attrs["gpbo:suggestion"] == trial.params
+
+
+def test_a_range_that_differs_by_branch_can_be_edited_too():
+    def objective(trial):
+        if trial.suggest_categorical("model", ["a", "b"]) == "a":
+            return trial.suggest_float("x", 10, 11)
+        return trial.suggest_float("x", 0, 1 if trial.number < 12 else 5)
+
+    assert {trial.params["x"] for trial in highest(objective, 40)[20:]} == {5, 11}
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
+def test_a_constraint_that_a_later_trial_leaves_out_is_met():
+    def objective(trial):
+        if trial.number == 1:
+            trial.set_constraint("gap", 2)
+        return trial.suggest_float("x", 0, 1)
+
+    seen = []
+    sampler = Sampler(suggester=suggesting(lambda X, y, *rest: seen.append(y)))
+    optuna.create_study(sampler=sampler).optimize(objective, n_trials=4)
+    np.testing.assert_array_equal(seen[-1][:, 1], [math.nan, 2, 0])
 
 
 def test_a_choice_of_model_is_covered_without_a_repeat():
