@@ -4,6 +4,7 @@ Where a study has several outcomes, `outcome` names the one to show; the default
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -17,6 +18,7 @@ from bo_space import Choice
 from bo_study import Study
 from gpbo.core.sensitivity import total_effects
 from gpbo.textbook.animation import animate_predictions as animate_predictions
+from gpbo.tuning.goal import Goal
 from gpbo.tuning.reports import results
 from gpbo.tuning.reports.slices import OBSTACLES, Slice
 
@@ -55,6 +57,7 @@ def plot_convergence(study: Study, ax: Axes | None = None, *, outcome: str | Non
         ax.step(*steps, where="post", color="C1", label="best so far")
     if failed := [trial.number for trial in trials if trial.status == "failed"]:
         ax.plot(failed, [0.98] * len(failed), transform=ax.get_xaxis_transform(), **_FAILED)
+    _draw_limits(ax.axhline, goal, name)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="trial", yscale=_scale_of(values))
     ax.set_ylabel(_label_of(name), parse_math=False)
@@ -98,9 +101,8 @@ def plot_pareto(
     ):
         if group:
             ax.plot(goal.values(group, x), goal.values(group, y), **style)
-    for name, draw in (x, ax.axvline), (y, ax.axhline):
-        for limit in filter(lambda end: end is not None, goal.limits.get(name, ())):
-            draw(limit, color="C3", linestyle="--", linewidth=1)
+    _draw_limits(ax.axvline, goal, x)
+    _draw_limits(ax.axhline, goal, y)
     ax.set(xscale=_scale_of(goal.values(trials, x)), yscale=_scale_of(goal.values(trials, y)))
     ax.set_xlabel(_label_of(x), parse_math=False)
     ax.set_ylabel(_label_of(y), parse_math=False)
@@ -201,6 +203,7 @@ def _draw_line(ax: Axes, cut: Slice) -> None:
     ax.plot(setting.places_of(trials), values, label="trial", **_DOT)
     if failed := [trial for trial in trials if trial.status == "failed"]:
         ax.plot(setting.places_of(failed), [0.98] * len(failed), transform=top, **_FAILED)
+    _draw_limits(ax.axhline, cut.findings.goal, cut.outcome)
     ax.set_ylim(ax.get_ylim())
     _draw_obstacles(ax, cut, np.array([0, 1]), transform=top)
     ax.set_ylabel(_label_of(cut.outcome), parse_math=False)
@@ -231,6 +234,12 @@ def _draw_obstacles(ax: Axes, cut: Slice, ys: np.ndarray, **style: Any) -> None:
     ax.pcolormesh(cut.edges[0], ys, cells, cmap=colours, vmin=0, vmax=2, zorder=0, **style)
     for kind in np.unique(cut.obstacles.compressed()):
         ax.fill([], [], color=_OBSTACLE_COLOURS[kind], label=OBSTACLES[kind])
+
+
+def _draw_limits(draw_line: Callable[..., object], goal: Goal, outcome: str) -> None:
+    for limit in goal.limits.get(outcome, ()):
+        if limit is not None:
+            draw_line(limit, color="C3", linestyle="--", linewidth=1)
 
 
 def _axes(ax: Axes | None) -> Axes:

@@ -123,6 +123,16 @@ def test_shares_and_conditional_parameters_are_sliced_and_weighed():
     assert {"not allowed", "beyond the limits"} < legend(plot_slice(study, "blend.a", "blend.b"))
 
 
+def test_a_mixture_is_sliced_on_its_steps_and_a_limit_is_drawn():
+    space = {"blend": Mixture(["a", "b"], total=100, step=25)}
+    study = Study(space, limits={"ms": (None, 60)}, noise_std={"ms": 0.1})
+    for share in range(0, 101, 25):
+        study.add({"blend": {"a": share, "b": 100 - share}}, {"value": -share, "ms": share})
+    ax = plot_slice(study, "blend.a", outcome="ms")
+    np.testing.assert_allclose(line(ax, "prediction"), [range(0, 101, 25)] * 2, atol=2)
+    assert [one.get_ydata()[0] for one in ax.lines if one.get_linestyle() == "--"] == [60]
+
+
 def test_the_front_is_drawn_for_each_pair_and_excluded_trials_apart():
     direction = {ODD_NAME: "minimize", "speed": "maximize", "size": "minimize"}
     study = Study({"x": Real(0, 1)}, direction=direction, limits={"size": (None, 5)})

@@ -35,6 +35,10 @@ class Setting(NamedTuple):
             return self.parameter.all_coordinates()
         return np.unique(self.parameter.snap(np.linspace(0, 1, points)))
 
+    def in_rows(self, grid: np.ndarray) -> np.ndarray:
+        """A grid as rows hold it: a share as a fraction of the total."""
+        return grid if self.component is None else self.positions(grid) / self.parameter.high
+
     def positions(self, grid: np.ndarray) -> np.ndarray:
         """Where coordinates lie on the axis: at their values, or at an option's index."""
         if isinstance(self.parameter, Choice):
@@ -80,7 +84,7 @@ def setting_named(space: Space, label: str) -> Setting:
     for name, column in space.columns.items():
         if isinstance(parameter := space[name], Mixture):
             for k, part in enumerate(parameter.components, column.start):
-                share = Real(0, parameter.total)
+                share = Real(0, parameter.total, step=parameter.step)
                 settings[f"{name}.{part}"] = Setting(f"{name}.{part}", share, k, name, part)
         elif parameter.size > 1 and not space.is_label[column]:
             settings[name] = Setting(name, parameter, column, name)
@@ -113,7 +117,8 @@ class Slice:
             raise ValueError(f"No result so far has {' and '.join(labels)}.")
         self.centre = places[applies.argmax()]
         rows = np.tile(_filled(space, findings.rows[[self.centre, *places]]), (self._size, 1))
-        rows[:, columns] = np.stack(np.meshgrid(*self.grids), axis=-1).reshape(-1, len(columns))
+        mesh = np.meshgrid(*map(Setting.in_rows, self.settings, self.grids))
+        rows[:, columns] = np.stack(mesh, axis=-1).reshape(-1, len(columns))
         is_possible = self._share_out(rows)
         self.rows = space.without_inactive(rows)
 
