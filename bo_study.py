@@ -104,7 +104,6 @@ class Study:
         self.seed = storage.settings.seed if seed is None else seed
         self.stop_reason: str | None = None
         self._use(storage, partial(suggester, seed=self.seed, acquisition=acquisition), allowed)
-        self._start_with(start)
 
     @classmethod
     def load(cls, path: FilePath, **options: Any) -> "Study":
@@ -159,7 +158,9 @@ class Study:
         """
         _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
         workers = choose_workers(n_parallel, executor, trial_timeout)
-        self._start_with(as_points(start))
+        if points := as_points(start):
+            with self._storage.writing():
+                self._records.enqueue(points, once=True)
         self.stop_reason = None
         budget = math.inf if n_trials is None else n_trials
         seconds = math.inf if timeout is None else timeout
@@ -383,11 +384,6 @@ class Study:
         twin = copy.copy(self)
         twin._use(self._storage.copy(path), self._proposer.make_suggester, self._proposer.rule)
         return twin
-
-    def _start_with(self, points: list[Params]) -> None:
-        if points:
-            with self._storage.writing():
-                self._records.enqueue(points, once=True)
 
 
 def minimize(

@@ -48,11 +48,13 @@ def open_study(
             "path."
         )
     records = Records(storage, rule)
-    if revised(storage.settings) != storage.settings or records.rule_disagrees():
+    if revised(storage.settings) != storage.settings or records.rule_disagrees() or start:
         with storage.writing():
             old = storage.settings
-            storage.save_settings(new := revised(old))
+            if (new := revised(old)) != old:
+                storage.save_settings(new)
             records.judge_anew()
+            records.enqueue(start, once=True)
         for name, value in _options(new).items():
             if value != _options(old)[name]:
                 notify(f"{storage.name} now has {name}={value}, in place of {_options(old)[name]}.")

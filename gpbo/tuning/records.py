@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from bo_space import Params, Space
 from bo_trial import Result, Trial
 from gpbo.tuning.console import notify
-from gpbo.tuning.space.domain import Rule, is_admitted
+from gpbo.tuning.space.domain import Rule, fits, is_admitted
 from gpbo.tuning.storage.database import Storage
 
 
@@ -28,6 +28,10 @@ class Entry(NamedTuple):
     key: str | None = None
     info: Any = None
     place: str = ""
+
+
+class _Misfit(ValueError):
+    """A trial cannot be restated in a new space."""
 
 
 def as_key(key: object) -> str | None:
@@ -84,8 +88,8 @@ class Records:
 
     def moved(self, trial: Trial, params: Params) -> Trial:
         """The trial with some of its settings changed."""
-        trial = self._placed(trial, params)
-        self._warn_of([trial] if len(params) else [])
+        if len(params):
+            self._warn_of([trial := self._placed(trial, params)])
         return trial
 
     def add(self, entries: Sequence[Entry]) -> list[Trial]:
@@ -139,10 +143,8 @@ class Records:
             raise ValueError(f"fill names {unknown}, which the new space does not have.")
         for old in self._storage.trials:
             try:
-                filling = {name: value for name, value in fill.items() if name not in old.params}
-                params = space.validate(filling, defaults=old.params)
-                before = self._storage.space.beyond(old.params)
-            except (TypeError, ValueError) as error:
+                new = _withdrawn(self._judged(self._restated(old, space, fill), space), old)
+            except _Misfit as error:
                 if old.status == "cancelled":
                     continue
                 raise ValueError(
@@ -150,17 +152,36 @@ class Records:
                     "cancel the trial. For a new parameter, give its value so far: "
                     "fill={name: value}."
                 ) from None
-            in_space = all(
-                old.in_space and distance <= before.get(name, 0)
-                for name, distance in space.beyond(params).items()
-            )
-            new = old.remembered() if old.params.keys() - params.keys() else old
-            new = _withdrawn(self._judged(replace(new, params=params, in_space=in_space)), old)
             if repr(vars(new)) != repr(vars(old)):  # by repr, as 1 == 1.0
                 self._storage.save(new)
 
+    def _restated(self, old: Trial, space: Space, fill: Params) -> Trial:
+        filling = {name: value for name, value in fill.items() if name not in old.params}
+        try:
+            if self._is_in_dropped_branch(old, space) and not fits(space, old.params | filling):
+                return replace(old, in_space=False)  # as it was run, for when the branch returns
+            params = space.validate(filling, defaults=old.params)
+            before = self._storage.space.beyond(old.params)
+        except (TypeError, ValueError) as error:
+            raise _Misfit(error) from None
+        in_space = all(
+            old.in_space and distance <= before.get(name, 0)
+            for name, distance in space.beyond(params).items()
+        )
+        new = old.remembered() if old.params.keys() - params.keys() else old
+        return replace(new, params=params, in_space=in_space)
+
+    def _is_in_dropped_branch(self, trial: Trial, space: Space) -> bool:
+        """Whether the space lacks the trial's value of a parameter that others have depended on."""
+        parents = {name for s in self._storage.spaces for p in s.values() for name in p.when or ()}
+        return any(
+            space[name].beyond(space[name].plain(trial.params[name], name))
+            for name in parents & trial.params.keys() & space.keys()
+        )
+
     def _verdicts_due(self) -> list[tuple[Trial, Trial]]:
-        pairs = ((t, self._judged(t)) for t in self._storage.trials if t.status != "cancelled")
+        space, trials = self._storage.space, self._storage.trials
+        pairs = ((t, self._judged(t, space)) for t in trials if t.status != "cancelled")
         return [(old, new) for old, new in pairs if new.allowed != old.allowed]
 
     def _placed(self, trial: Trial, params: Params) -> Trial:
@@ -170,10 +191,10 @@ class Records:
         except ValueError as error:
             raise ValueError(f"{error} Fix the point, or first call update_space.") from None
         in_space = trial.in_space or not space.beyond(params)
-        return self._judged(replace(trial, params=params, in_space=in_space))
+        return self._judged(replace(trial, params=params, in_space=in_space), space)
 
-    def _judged(self, trial: Trial) -> Trial:
-        if self._rule is None:
+    def _judged(self, trial: Trial, space: Space) -> Trial:
+        if self._rule is None or not fits(space, trial.params):
             return trial
         return replace(trial, allowed=is_admitted(self._rule, trial.detached().params))
 

@@ -121,3 +121,4 @@ def test_nothing_is_recommended_while_nothing_is_within_the_limits():
         study.add({"x": x, "y": 0.5}, {"value": -x, "ppm": 20 + x})
     with pytest.raises(ValueError, match="closest is trial 0"):
         study.recommend()
+    assert study.expected_gain() == math.inf

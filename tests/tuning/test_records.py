@@ -179,6 +179,44 @@ def test_results_off_the_grid_or_out_of_range_count_until_a_narrowing_passes_the
         _ = study.best_value
 
 
+MODELS = {
+    "model": Choice(["svm", "tree", "forest"]),
+    "C": Real(1, 9, when={"model": "svm"}),
+    "depth": Integer(1, 8, when={"model": ["tree", "forest"]}),
+}
+
+
+@pytest.mark.parametrize(
+    ("narrowed", "best"),
+    [
+        ({"model": Choice(["tree", "forest"]), "depth": MODELS["depth"]}, 2),
+        ({"model": Choice(["tree", "forest"]), "depth": Integer(1, 8)}, 2),
+        ({"model": Choice(["tree"]), "depth": Integer(1, 8, when={"model": "tree"})}, 3),
+    ],
+)
+def test_a_branch_can_be_dropped_and_brought_back_with_its_results(path, narrowed, best):
+    points = [{"model": "svm", "C": 2}, {"model": "forest", "depth": 3}]
+    points += [{"model": "tree", "depth": depth} for depth in (4, 5)]
+    study = Study(MODELS, path=path)
+    for value, point in enumerate(points, 1):
+        study.add(point, value)
+    study.update_space(narrowed)
+    study = Study.load(path, allowed=lambda params: params["depth"] > 0)
+    assert study.best_value == best and study.recommend().params["model"] != "svm"
+    assert study.cancel(study.ask()).params.keys() == {"model", "depth"}
+    assert study.correct(0, value=0).params == points[0] and study.to_frame()["C"][0] == 2
+
+    Study.load(path).update_space(MODELS)
+    assert study.best_value == 0 and [trial.params for trial in study.trials[:4]] == points
+
+
+def test_a_wrong_start_leaves_the_stored_options_alone(path):
+    study = Study(LINE, path=path, limits=FAST, start=[{"x": 0.5}])
+    with pytest.raises(ValueError, match="Unknown parameters"):
+        Study.load(path, limits={}, start=[{"y": 0.5}])
+    assert (study.goal.limits, repr(study)) == (FAST, "<Study to minimize: 1 pending>")
+
+
 def test_candidates_are_stored_and_can_be_narrowed(path, tmp_path):
     table = pd.DataFrame({"name": ["a", "b", "c"], "mass": [0.1, 0.7, 1 / 3], "n": [1, 2, 2]})
     study = Study(Candidates(table), path=path)
@@ -249,12 +287,42 @@ def test_a_blank_result_is_a_failure_with_a_warning():
     assert [trial.status for trial in trials] == ["done", "done", "failed"]
 
 
-def test_a_studys_own_table_can_be_added_to_another():
-    space, limits = LAB | {"value": Real(0, 1)}, {"cost": (0, 1)}
-    first = Study(space, seed=0, direction=BOTH, limits=limits)
-    first.optimize(lambda params: {"error": params["heat"], "speed": 1, "cost": 0.5}, 8)
-    second = Study(space, direction=BOTH, limits=limits)
+@pytest.mark.parametrize(
+    "direction", [BOTH, {"value": "minimize", "speed": "maximize"}, {"error": "minimize"}]
+)
+def test_a_studys_own_table_can_be_added_to_another(direction):
+    space, limits = LAB | {"value": Real(0, 1)}, {"value": (0, 1)}
+    first = Study(space, seed=0, direction=direction, limits=limits)
+    first.optimize(lambda params: dict.fromkeys(direction, params["heat"]) | {"value": 0.5}, 8)
+    first.tell(first.ask(), math.nan)
+    first.cancel(first.ask_batch(2)[0])
+    second = Study(space, direction=direction, limits=limits)
     second.add_frame(first.to_frame(), key="number")
-    assert [(t.params, t.outcomes) for t in second.trials] == [
-        (t.params, t.outcomes) for t in first.trials
+    assert first.to_frame()["value"][:8].notna().all() == (direction != BOTH)
+    assert statuses(second) == ["done"] * 8 + ["failed"]
+    assert [(t.params, t.outcomes) for t in second.trials[:8]] == [
+        (t.params, t.outcomes) for t in first.trials[:8]
     ]
+
+
+def through_a_workbook(frame):
+    frame.to_excel(file := io.BytesIO(), index=False)
+    return pd.read_excel(file)
+
+
+def test_options_survive_a_workbook_with_an_empty_row():
+    space = {"stir": Choice([True, False]), "salt": Choice(["None", "KCl"])}
+    space["dose"] = Choice([0.1 + 0.2, 1 / 7])
+    first, last = (
+        dict(zip(space, p, strict=True))
+        for p in zip(*(c.options for c in space.values()), strict=True)
+    )
+    frame = pd.DataFrame([first | {"value": 1}, {}, last | {"value": 2}])
+    trials = Study(space).add_frame(through_a_workbook(frame))
+    assert repr([trial.params for trial in trials]) == repr([first, last])
+
+
+def test_candidates_that_come_back_from_a_workbook_are_the_same_rows():
+    table = pd.DataFrame(np.random.default_rng(0).random((20, 2)), columns=["a", "b"])
+    trials = Study(Candidates(table)).add_frame(through_a_workbook(table.assign(value=1)))
+    assert [trial.params for trial in trials] == table.to_dict("records")

@@ -10,7 +10,7 @@ from gpbo.tuning.records import as_points, located
 from gpbo.tuning.reports import results
 from gpbo.tuning.reports.frames import Sheet
 from gpbo.tuning.reports.results import Recommendation
-from gpbo.tuning.space.domain import Domain
+from gpbo.tuning.space.domain import Domain, fits
 from gpbo.tuning.storage.database import Storage
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Adviser:
         draft = Proposer(self._storage, proposer.make_suggester, proposer.rule).draft()
         pending = [t.params for t in self._storage.trials if t.status == "pending"]
         points = pending + ([] if draft is None else [draft.trial.params])
-        if not points:
+        if not (points := [point for point in points if fits(findings.space, point)]):
             return 0.0
         rows = np.array([findings.space.encode(point) for point in points])
         domain = Domain(findings.space, proposer.rule)

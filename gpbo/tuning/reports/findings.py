@@ -14,6 +14,7 @@ from gpbo.tuning.model.success import SuccessFitter, chance_of_success
 from gpbo.tuning.model.surrogate import Extent, Outcome
 from gpbo.tuning.reports import results
 from gpbo.tuning.reports.results import Recommendation
+from gpbo.tuning.space.domain import fits
 
 MOST_RIVALS, N_SAMPLES = 128, 2000
 
@@ -31,10 +32,13 @@ class Findings:
             raise ValueError(
                 "One result says nothing of its own uncertainty. Run more trials first."
             )
+        self._all_finished = finished
         self.space, self.goal = space.covering([trial.params for trial in finished]), goal
         if not self.space.width:
             raise ValueError("There is nothing to model: every parameter of the space is fixed.")
+        finished = [trial for trial in finished if fits(space, trial.params)]
         rows = np.array([self.space.encode(trial.params) for trial in finished])
+        rows = rows.reshape(len(finished), self.space.width)
         has_place = np.flatnonzero(~np.isnan(rows).any(axis=1))
         self.finished, self.rows = [finished[k] for k in has_place], rows[has_place]
         self._points = Extent.of(self.space, self.rows).points
@@ -74,7 +78,7 @@ class Findings:
         Those within the limits with probability `level` lead, by their posterior means. The others
         follow by that probability.
         """
-        results.require_eligible(self.finished)
+        results.require_eligible(self._all_finished)
         places = np.flatnonzero([t.status == "done" and t.is_eligible for t in self.finished])
         places = np.sort(places[np.unique(self.rows[places], axis=0, return_index=True)[1]])
         trials, rows = [self.finished[k] for k in places], self.rows[places]
@@ -105,10 +109,12 @@ class Findings:
     def expected_gain(self, rows: np.ndarray) -> float:
         """The most that a trial at one of these rows is expected to improve the recommendation."""
         name = self.goal.names[0]
+        best = self.rows[self.ranking(name)[:1]]
+        if self.chance_within_limits(best).item() < 0.5:
+            return math.inf  # over having nothing to recommend
         values = self.goal.values(self.finished, name)
         if np.nanmin(values) == np.nanmax(values) and name not in self.goal.noise_std:
             return math.inf  # nothing gives the objective a scale yet, so nothing bounds the gain
-        best = self.space.encode(self.recommend(0.95).params)[None]
         gains = self._model(name).expected_gain(self._points(rows), self._points(best))
         return float(np.max(gains * self.chance_within_limits(rows) * self.chance_of_success(rows)))
 

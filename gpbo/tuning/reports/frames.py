@@ -3,10 +3,12 @@
 import math
 import reprlib
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bo_space import Choice, Mixture, Parameter, Params, Space
+import numpy as np
+
+from bo_space import Candidates, Choice, Mixture, Parameter, Params, Space
 from bo_trial import Trial
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.records import Entry
@@ -20,6 +22,7 @@ RESERVED = (
     *("number", "status", "value", "seconds", "tuner_seconds"),
     *("started", "finished", "attempts", "error", "key", "info"),
 )
+READ_AS_BLANK = (None, "None", "NA", "N/A", "n/a", "null", "NULL")  # by pandas
 
 
 class MissingColumn(ValueError):
@@ -43,7 +46,7 @@ class Sheet:
         raise MissingColumn(f"The table has no column {names[-1]!r}: it has {list(self._columns)}.")
 
     def points(self, space: Space) -> list[Params]:
-        """The settings in each row, not validated yet. A blank gives none, or the option None."""
+        """The settings in each row, not validated. A blank gives none, or an option like None."""
         points: list[Params] = [{} for _ in self.index]
         for name, parameter in space.items():
             try:
@@ -52,32 +55,48 @@ class Sheet:
                 if parameter.size == 1 or parameter.when:
                     continue
                 raise
-            takes_none = isinstance(parameter, Choice) and not parameter.beyond(None)
+            options = parameter.options if isinstance(parameter, Choice) else ()
+            values = _unrounded(
+                values, space.table[name] if isinstance(space, Candidates) else options
+            )
+            blanks = [option for option in READ_AS_BLANK if option in options]
             for point, value in zip(points, values, strict=True):
-                if value is not None or takes_none:
-                    point[name] = value
+                if value is not None or blanks:
+                    point[name] = blanks[0] if value is None else value
         return points
 
     def entries(self, space: Space, goal: Goal, value: Any, key: str | None) -> list[Entry]:
         """The result in each row. `value` names the objective's column, or any outcome's."""
-        if isinstance(value, str) and goal.has_several:
-            raise TypeError("With several objectives, value is a dict of columns by outcome.")
-        headers = {name: name for name in goal.names}
-        headers |= {goal.names[0]: value} if isinstance(value, str) else dict(value or {})
-        columns = {name: self._measurements(header) for name, header in headers.items()}
+        if not isinstance(value, Mapping | None) and (
+            goal.has_several or not isinstance(value, str)
+        ):
+            raise TypeError(
+                f"value is a dict of columns by outcome, or one objective's column; not {value!r}."
+            )
+        headers = {name: [f"outcome_{name}", name] for name in goal.names}
+        named = {goal.names[0]: value} if isinstance(value, str) else value or {}
+        headers |= {name: [header] for name, header in named.items()}
+        cells = {name: self.column(*header) for name, header in headers.items()}
+        columns = {name: self._measurements(cells[name], headers[name][-1]) for name in headers}
         keys = [None] * len(self.index) if key is None else self._keys(key)
-        entries = []
+        statuses = self._columns.get("status", [None] * len(self.index))  # as to_frame writes them
+        entries, unexplained = [], []
         for k, (label, point) in enumerate(zip(self.index, self.points(space), strict=True)):
+            counted = [cells[name][k] for name in goal.names]
+            if statuses[k] in ("pending", "cancelled") and counted.count(None) == len(counted):
+                continue
+            if None in counted and "failed" not in map(folded, [statuses[k], *counted]):
+                unexplained.append((headers[goal.names[counted.index(None)]][-1], label))
             outcomes = {name: column[k] for name, column in columns.items()}
             result = outcomes if len(outcomes) > 1 else outcomes[goal.names[0]]
             entries.append(Entry(point, result, keys[k], place=f"Row {label}: "))
-        for header in map(headers.__getitem__, goal.names):
-            if blanks := list(self.index[[cell is None for cell in self.column(header)]]):
-                warnings.warn(
-                    f"{header!r} is blank in row(s) {reprlib.repr(blanks)}, which count as failed "
-                    "runs. If they were not run, or not measured, cancel their trials.",
-                    stacklevel=3,
-                )
+        for header in dict(unexplained):
+            blanks = [label for other, label in unexplained if other == header]
+            warnings.warn(
+                f"{header!r} is blank in row(s) {reprlib.repr(blanks)}, which count as failed "
+                "runs. If they were not run, or not measured, cancel their trials.",
+                stacklevel=3,
+            )
         return entries
 
     def _values(self, name: str, parameter: Parameter) -> list[Any]:
@@ -95,8 +114,8 @@ class Sheet:
             spelled.setdefault(folded(option), []).append(option)
         return [_option(cell, parameter, spelled) for cell in cells]
 
-    def _measurements(self, header: str) -> list[float]:
-        cells = [as_number(cell) for cell in self.column(header)]
+    def _measurements(self, cells: list[Any], header: str) -> list[float]:
+        cells = [as_number(cell) for cell in cells]
         for label, cell in zip(self.index, cells, strict=True):
             if not (cell is None or is_number(cell) or folded(cell) == "failed"):
                 raise ValueError(
@@ -122,8 +141,22 @@ def _option(cell: Any, choice: Choice, spelled: dict[str, list[Any]]) -> Any:
     if cell is None or not isinstance(cell, str | int | float) or not choice.beyond(cell):
         return cell
     whole = int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-    alike = spelled.get(folded(whole), [])
+    # One empty cell makes pandas read a workbook's TRUE as 1.0.
+    alike = spelled.get(folded(whole)) or [option for option in choice.options if option == cell]
     return alike[0] if len(alike) == 1 else as_number(cell)
+
+
+def _unrounded(cells: list[Any], listed: Sequence[Any]) -> list[Any]:
+    """Give listed floats back their last digits, of which a spreadsheet keeps only 15."""
+    exact = np.unique([value for value in listed if type(value) is float])
+    places = [k for k, cell in enumerate(cells) if type(cell) is float]
+    if not len(exact):
+        return cells
+    read = np.array([cells[k] for k in places])
+    nearest = exact[np.searchsorted(exact[:-1] / 2 + exact[1:] / 2, read)]
+    restored = np.where(np.isclose(read, nearest, rtol=1e-12, atol=0), nearest, read)
+    mended = dict(zip(places, restored.tolist(), strict=True))
+    return [mended.get(k, cell) for k, cell in enumerate(cells)]
 
 
 def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "pd.DataFrame":
@@ -134,9 +167,9 @@ def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "
         return pd.Series([getattr(trial, name) for trial in trials], dtype=dtype)
 
     settings = {}
-    for name, parameter in space.items():
+    for name in dict.fromkeys([*space, *(name for trial in trials for name in trial.params)]):
         values = [trial.params.get(name) for trial in trials]
-        if isinstance(parameter, Mixture):
+        if isinstance(parameter := space.get(name), Mixture):
             for part in parameter.components:
                 shares = [v.get(part) if isinstance(v, Mapping) else None for v in values]
                 settings[_unlike(f"{name}.{part}", space, "param_")] = pd.Series(
@@ -151,11 +184,12 @@ def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "
 
     columns = {"number": field("number"), "status": field("status"), "value": field("value", float)}
     for name in goal.recorded(trials):
-        if name != "value" or not isinstance(goal.direction, str):
+        if name == "value" and name in goal.objectives:
+            columns[name] = pd.Series(goal.values(trials, name), dtype=float)
+        else:
             measured = [trial.outcomes.get(name, goal.measured(trial, name)) for trial in trials]
-            columns[_unlike(name, columns | settings, "outcome_")] = pd.Series(
-                measured, dtype=float
-            )
+            header = _unlike(name, columns | settings, "outcome_")
+            columns[header] = pd.Series(measured, dtype=float)
     columns |= settings
 
     ours = {

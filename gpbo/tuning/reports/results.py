@@ -93,7 +93,8 @@ def standing(trials: list[Trial], goal: Goal) -> list[str]:
     """A phrase such as "best 0.25", once there is something to say."""
     if front := pareto(trials, goal):
         return [f"{len(front)} unbeaten" if goal.has_several else f"best {front[0].value:.6g}"]
-    return ["none within the limits"] if goal.limits and trials else []
+    has_results = any(trial.status == "done" and trial.is_eligible for trial in trials)
+    return ["none within the limits"] if has_results else []
 
 
 def summary(trials: list[Trial], goal: Goal) -> str:

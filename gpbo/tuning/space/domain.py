@@ -23,6 +23,14 @@ def is_admitted(rule: Rule, params: Params) -> bool:
         raise
 
 
+def fits(space: Space, params: Params) -> bool:
+    """Whether a result has just the parameters that apply, as one of a dropped branch may not."""
+    try:
+        return space.validate({}, defaults=params).keys() == params.keys()
+    except (TypeError, ValueError):
+        return False
+
+
 class Domain:
     """Draws valid rows, and keeps the rows of a search within the rule."""
 
