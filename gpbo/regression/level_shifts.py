@@ -41,7 +41,7 @@ def agreeing_ends(X: np.ndarray, errors: Errors, timeline: Timeline) -> np.ndarr
     last = np.flatnonzero(np.diff(series, append=-1))
     last = last[series[last] == np.r_[-1, series][last]]
     gap = np.abs(errors.z[order][last] - errors.z[order][last - 1])
-    last = last[gap < _AGREEMENT * np.abs(residuals[last])]
+    last = last[gap < _AGREEMENT * np.abs(residuals[[last, last - 1]]).max(axis=0)]
     return order[np.r_[last, last - 1]]
 
 
