@@ -1,34 +1,42 @@
-"""GPRegressor: a Gaussian process on the user's own table, as a scikit-learn estimator."""
+"""Gaussian processes on the user's own table, as scikit-learn estimators."""
 
 import os
 import pickle
 import warnings
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpbo.core.predictive import Predictive, central
-from gpbo.core.runtime import blas_threads, float64
-from gpbo.regression import saved_file, validation
-from gpbo.regression.explanation import Phrase, describe_terms, relevance, sentence
+from gpbo.core.runtime import blas_threads
+from gpbo.regression import validation
+from gpbo.regression.classification import validation as class_validation
+from gpbo.regression.classification.labels import read_known_labels, read_labelled_table
+from gpbo.regression.classification.saved_form import CLASSIFIER_FORM
+from gpbo.regression.classification.settings import ClassifierSettings
+from gpbo.regression.classification.state import ClassifierState
+from gpbo.regression.classification.training import train_classifier
+from gpbo.regression.estimator import TableEstimator
+from gpbo.regression.explanation import Phrase, describe_terms, sentence
 from gpbo.regression.old_pickles import load_old_pickle
-from gpbo.regression.saved_form import from_saved_form, to_saved_form
+from gpbo.regression.saved_form import REGRESSOR_FORM
 from gpbo.regression.settings import Settings
 from gpbo.regression.state import FittedState
 from gpbo.regression.summary import summarize
-from gpbo.regression.table import read_error_bars, read_new_inputs, read_table, read_target
+from gpbo.regression.table import read_error_bars, read_table, read_target
 from gpbo.regression.training import train
-from kernels import BaseKernel, Kernel
+from kernels import Kernel
+
+_BOTH_OR_NEITHER = "Pass both X and y for a held-out check, or neither to refit on folds."
 
 
-class GPRegressor(RegressorMixin, BaseEstimator):
+class GPRegressor(RegressorMixin, TableEstimator):
     """Gaussian-process regression that chooses its own scales, noise and method.
 
     Parameters
@@ -65,6 +73,9 @@ class GPRegressor(RegressorMixin, BaseEstimator):
     state_ : the same and more, for the plots and for `save`.
     """
 
+    _form = REGRESSOR_FORM
+    state_: FittedState
+
     def __init__(
         self,
         kernel: Kernel | Literal["auto"] | None = None,
@@ -100,11 +111,6 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         self.progress = progress
         self.random_state = random_state
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def fit(self, X: Any, y: Any, y_std: Any = None) -> Self:
         """Learn from the rows of an array or a DataFrame, which may have gaps.
 
@@ -112,11 +118,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         They are a floor under each row's noise, and the fit learns what is left.
         """
         settings = self._settings()
-        staged = type(self)(**settings._asdict())  # a failed fit keeps the earlier one
-        with float64(), blas_threads():
-            staged._adopt(train(settings, read_table(staged, X, y, y_std)))
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | vars(staged)
+        self._fitted_by(lambda staged: train(settings, read_table(staged, X, y, y_std)))
         if not self.converged_:
             message = f"The fit had not converged after max_iter={self.max_iter}. Raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -199,9 +201,7 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         """The predictions behind `validate` and the plots. Those from folds are made only once."""
         check_is_fitted(self)
         if (X is None) != (y is None) or (X is None and y_std is not None):
-            raise ValueError(
-                "Pass both X and y for a held-out check, or neither to refit on folds."
-            )
+            raise ValueError(_BOTH_OR_NEITHER)
         if X is not None:
             rows, bars = self._read(X, y_std)
             return validation.on_test_rows(self.state_, rows, read_target(y, len(rows))[0], bars)
@@ -242,13 +242,6 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         return summarize(self.state_, self.fixed_noise)
 
     @cached_property
-    def relevance_(self) -> pd.Series:
-        """Each input's share of the model's variation: non-negative, and summing to 1."""
-        check_is_fitted(self)
-        shares = relevance(self.state_.mode.mean, self.state_.reference_rows)
-        return pd.Series(shares, [field.name for field in self.state_.fields], name="relevance")
-
-    @cached_property
     def description_(self) -> str:
         """The fitted structure in plain words."""
         phrases = self._phrases_
@@ -263,41 +256,6 @@ class GPRegressor(RegressorMixin, BaseEstimator):
             for index, text in enumerate(texts)
         ]
 
-    def encode(self, X: Any) -> np.ndarray:
-        """X as the kernel sees it: dates as local days since 1970, and categories as codes."""
-        check_is_fitted(self)
-        return read_new_inputs(self, X, self.state_.fields, self.state_.from_frame)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, atomically and without pickle."""
-        check_is_fitted(self)
-        saved_file.write(path, *to_saved_form(self.get_params(deep=False), self.state_))
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], kernels: Sequence[type[BaseKernel]] = ()) -> Self:
-        """Read a saved model. `kernels` lists the classes of any kernels of your own in it."""
-        settings, state = from_saved_form(*saved_file.read(path), path, kernels)
-        return cls(**settings)._adopt(state)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the versioned saved form, and so outlives changes to our insides."""
-        attributes = {
-            name: value
-            for name, value in vars(self).items()
-            if name not in ("_refitted_", "_phrases_")
-        }
-        if state := attributes.pop("state_", None):
-            attributes["saved_form"] = to_saved_form(self.get_params(deep=False), state)
-        return attributes
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        form = attributes.pop("saved_form", None)
-        settings, state = from_saved_form(form[0], form[1], "This pickle") if form else ({}, None)
-        # Settings that are newer than the pickle come from its migration, or are the defaults.
-        self.__dict__ = vars(GPRegressor(**settings)) | attributes
-        if state:
-            self._adopt(state)
-
     def _settings(self) -> Settings:
         settings = Settings(**self.get_params(deep=False))
         settings.check()
@@ -308,24 +266,16 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         return rows, read_error_bars(y_std, len(rows), self.state_.typical_y_std)
 
     def _adopt(self, state: FittedState) -> Self:
-        self.state_, gp = state, state.mode.gp
-        self._refitted_: dict[str, validation.Checked] = {}
-        self.kernel_ = gp.kernel.frozen()
+        super()._adopt(state)
         self.noise_variance_ = state.noise
         self.outliers_ = state.outliers
-        self.intercept_ = float(gp.mean)
+        self.intercept_ = float(state.mode.gp.mean)
         self.target_transform_ = state.transform
-        self.log_marginal_likelihood_ = state.log_likelihood
-        self.method_ = state.method
         self.n_inducing_ = (
             None if state.method in ("exact", "subset") else len(state.mode.support) or None
         )
         self.converged_ = state.converged
         self.n_iter_ = max(state.n_iter, 1)  # scikit-learn counts the look at the start
-        self.n_features_in_ = len(state.fields)
-        names = [field.name for field in state.fields]
-        if state.from_frame and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.asarray(names, object)
         if state.search is not None:
             self.search_ = state.search
         return self
@@ -335,6 +285,108 @@ class GPRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         state = self.state_
         return describe_terms(state.mode, state.fields, state.reference_rows)
+
+
+class GPClassifier(ClassifierMixin, TableEstimator):
+    """Gaussian-process classification into two or more classes, with calibrated probabilities.
+
+    Parameters
+    ----------
+    kernel : a kernel object, whose variances are those of the log odds, or None for the sum of a
+        plane, a curve for each input, and a Matérn 5/2 of them all.
+    inference : "auto" puts priors on the hyperparameters; "max_likelihood" has none.
+    method : "exact", "sparse", or "auto" to choose by rows and classes.
+    n_inducing : the number of inducing points; giving it selects the sparse method.
+    n_restarts : starts beyond the first.
+    progress : whether long steps show a progress bar.
+    random_state : seeds the restarts and the samples of rows.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted, in the order of `predict_proba`'s columns.
+    kernel_, intercept_ : the most probable prior. There is an intercept for each latent function:
+        one for two classes, and otherwise one for each class.
+    log_marginal_likelihood_ : the log probability of the labels, by expectation propagation.
+    method_, n_inducing_ : the method used, and the number of inducing points or None.
+    state_ : the same and more, for the plots and for `save`.
+    """
+
+    _form = CLASSIFIER_FORM
+    state_: ClassifierState
+
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        *,
+        inference: Literal["auto", "max_likelihood"] = "auto",
+        method: Literal["auto", "exact", "sparse"] = "auto",
+        n_inducing: int | None = None,
+        n_restarts: int = 2,
+        progress: bool = True,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.inference = inference
+        self.method = method
+        self.n_inducing = n_inducing
+        self.n_restarts = n_restarts
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the rows of an array or a DataFrame, which may have gaps, and their labels."""
+        settings = self._settings()
+        return self._fitted_by(
+            lambda staged: train_classifier(settings, read_labelled_table(staged, X, y))
+        )
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, as (rows, classes)."""
+        rows = self.encode(X)
+        return self.state_.probabilities(rows)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def validate(self, X: Any = None, y: Any = None, *, split: str = "auto") -> pd.Series:
+        """An honest log loss and accuracy, beside those of the classes' frequencies alone.
+
+        They are taken on held-out X and y or, without them, by fitting again on folds of the
+        training rows: forward in time where a date matters, and otherwise at random.
+        `split="random"` or `"forward"` overrides that.
+        """
+        return self.check(X, y, split=split).scores()
+
+    def check(
+        self, X: Any = None, y: Any = None, *, split: str = "auto"
+    ) -> class_validation.CheckedClasses:
+        """The predictions behind `validate` and the plots. Those from folds are made only once."""
+        check_is_fitted(self)
+        if (X is None) != (y is None):
+            raise ValueError(_BOTH_OR_NEITHER)
+        if X is not None:
+            rows = self.encode(X)
+            codes = read_known_labels(y, len(rows), self.classes_)
+            return class_validation.on_test_rows(self.state_, rows, codes)
+        if split not in self._refitted_:
+            self._refitted_[split] = class_validation.by_refitting(
+                self._settings(), self.state_, self.relevance_.to_numpy(), split
+            )
+        return self._refitted_[split]
+
+    def _settings(self) -> ClassifierSettings:
+        settings = ClassifierSettings(**self.get_params(deep=False))
+        settings.check()
+        return settings
+
+    def _adopt(self, state: ClassifierState) -> Self:
+        super()._adopt(state)
+        self.classes_ = state.classes
+        self.intercept_ = np.array([latent.gp.mean for latent in state.latents])
+        self.n_inducing_ = len(state.latents[0].support) if state.method == "sparse" else None
+        return self
 
 
 def convert_pickle(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> None:

@@ -34,11 +34,16 @@ def ours(X: pd.DataFrame, y: np.ndarray, train: np.ndarray) -> np.ndarray:
     return np.c_[model.predict(X[~train]), model.predict_quantiles(X[~train], EDGES)]
 
 
+def coded(X: pd.DataFrame, train: np.ndarray) -> np.ndarray:
+    """The inputs as the peers get them."""
+    X = pd.get_dummies(X).astype(float)
+    X = X.fillna(X[train].median())
+    return ((X - X[train].mean()) / X[train].std(ddof=0).replace(0, 1)).to_numpy()
+
+
 def peer(name: str, X: pd.DataFrame, y: np.ndarray, train: np.ndarray) -> np.ndarray:
     """The same from a peer."""
-    coded = pd.get_dummies(X).astype(float)
-    coded = coded.fillna(coded[train].median())
-    A = ((coded - coded[train].mean()) / coded[train].std(ddof=0).replace(0, 1)).to_numpy()
+    A = coded(X, train)
     model: Any
     if name == "random forest":
         model = RandomForestRegressor(300, oob_score=True, random_state=0).fit(A[train], y[train])

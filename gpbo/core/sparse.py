@@ -21,6 +21,7 @@ from gpbo.core import linalg
 from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.kernel import Kernel
 from gpbo.core.process import GP, Rows
+from gpbo.core.runtime import float64
 
 CHUNK_ROWS = 1024
 _JITTER = 1e-12
@@ -128,12 +129,19 @@ def condition_on_sums(gp: GP, Z: np.ndarray, sums: Sums) -> tuple[Conditioned, f
     return Conditioned(gp, Z, posterior, whitened.chol), float(jax.jit(Sums.bound)(sums))
 
 
+def missed_by(gp: GP, Z: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """The variance at each row that the function's values at the inducing points leave open."""
+    known: Any = np.ones(len(Z), bool)
+    with float64():
+        posterior = linalg.Posterior(factorize_points(gp.kernel, Z)[0], 0.0 * known, known)
+    return Conditioned(gp, Z, posterior).mean_and_variance(X)[1]
+
+
 def sparse_leave_one_out(
-    conditioned: Conditioned, X: np.ndarray, z: np.ndarray, noise: np.ndarray
+    conditioned: Conditioned, X: np.ndarray, z: np.ndarray, noise: np.ndarray, missed: np.ndarray
 ) -> list[np.ndarray]:
     """Each row's mean and variance, noise included, given the others and the inducing points."""
     mean, variance = conditioned.mean_and_variance(X)
-    missed = conditioned._replace(inducing_chol=None).mean_and_variance(X)[1]
     remaining = np.maximum(1 - (variance - missed) / noise, 1e-12)  # one less the leverage
     return [z - (z - mean) / remaining, missed + noise / remaining]
 

@@ -26,7 +26,7 @@ ROUGH_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second full climb
 
-_log_prior = jax.jit(log_prior)
+compiled_log_prior = jax.jit(log_prior)
 
 
 class Fit(NamedTuple):
@@ -61,11 +61,15 @@ class Fit(NamedTuple):
     @property
     def log_likelihood(self) -> float:
         """The height without the priors."""
-        return self.height - float(_log_prior(self.gp))
+        return self.height - float(compiled_log_prior(self.gp))
 
     def moved_to(self, values: np.ndarray) -> "Fit":
         """The same fit with other `numbers.value`."""
         return self._replace(gp=with_values(self.gp, values))
+
+    def revived(self) -> "Fit":
+        """The same fit with nothing switched off."""
+        return self._replace(gp=revived(self.gp))
 
     def with_noise(self, variance: float) -> "Fit":
         """The same fit with another noise variance."""
@@ -129,27 +133,28 @@ def fit_kernel(
     best = finalists[0].climbed(problem, tolerance)
     for rival in _rivals(finalists, limit=1 if n > _LARGE_TABLE else 2):
         best = _ranked([best, rival.climbed(problem, tolerance, to_beat=best.height)])[0]
-    require_finite_fit(best)
+    require_finite(best.height, best.gp)
     return best
 
 
-def require_finite_fit(fit: Fit) -> None:
+def require_finite(height: float, gp: GP) -> None:
     """Explain a likelihood that could not be computed from any start."""
-    if not np.isfinite(fit.height):
+    if not np.isfinite(height):
         raise ValueError(
-            f"The likelihood of {fit.kernel!r} or its gradient is not finite. A kernel must be "
-            "positive semi-definite, and should take square roots with kernels.distance."
+            f"The likelihood of {gp.settled().kernel.frozen()!r} or its gradient is not finite. A "
+            "kernel must be positive semi-definite, and should take square roots with "
+            "kernels.distance."
         )
 
 
-def revived(fit: Fit) -> Fit:
+def revived(gp: GP) -> GP:
     """Pull back what a fit has switched off, where gradients vanish, so that it can return."""
-    numbers = fit.numbers
+    numbers = flat(gp)
     values = numbers.value.copy()
     lengths, variances = numbers.of_unit("length"), numbers.of_unit("variance")
     values[lengths] = np.minimum(values, 10 * numbers.typical)[lengths]
     values[variances] = np.maximum(values, 1e-6 * numbers.typical)[variances]
-    return fit.moved_to(values)
+    return with_values(gp, values)
 
 
 def _screened(starts: list[Fit], problem: Problem) -> list[Fit]:
@@ -158,8 +163,8 @@ def _screened(starts: list[Fit], problem: Problem) -> list[Fit]:
     if n <= 1.75 * _SCREENING_ROWS:
         return [start.climbed(problem, ROUGH_TOLERANCE) for start in starts]
     sample = problem.sample(n // 4 if n > _LARGE_TABLE else _SCREENING_ROWS)
-    ends = [revived(start.climbed(sample, ROUGH_TOLERANCE)) for start in starts]
-    return [end.climbed(problem, max_iter=0) for end in ends]
+    ends = [start.climbed(sample, ROUGH_TOLERANCE) for start in starts]
+    return [end.revived().climbed(problem, max_iter=0) for end in ends]
 
 
 def _ranked(fits: Sequence[Fit]) -> list[Fit]:

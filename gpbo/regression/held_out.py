@@ -5,7 +5,7 @@ import numpy as np
 from gpbo.core.conditioned import Conditioned, LatentPosterior
 from gpbo.core.exact import exact_leave_one_out
 from gpbo.core.smoothed import Smoothed
-from gpbo.core.sparse import sparse_leave_one_out
+from gpbo.core.sparse import missed_by, sparse_leave_one_out
 
 
 def leave_one_out(
@@ -16,5 +16,6 @@ def leave_one_out(
         return posterior.leave_one_out()
     assert isinstance(posterior, Conditioned)
     if posterior.inducing_chol is not None:
-        return sparse_leave_one_out(posterior, X, z, noise)
+        missed = missed_by(posterior.gp, posterior.support, X)
+        return sparse_leave_one_out(posterior, X, z, noise, missed)
     return exact_leave_one_out(posterior, z)

@@ -50,12 +50,12 @@ def _points(problem: Problem, sample: Problem, fit: Fit, timeline: Timeline) -> 
     if not (carried := carried_by_points(fit.gp.kernel, timeline)):
         return problem.X[:0]
     negligible, kernel = methods.NEGLIGIBLE * fit.noise, fit.gp.kernel
-    Z = methods.inducing_points(problem, carried, _POINTS, negligible)
+    Z = problem.inducing_points(carried, _POINTS, negligible)
     if isinstance(kernel, AlongTimeAndOthers) and kernel.others and len(problem.y) <= _MORE_UP_TO:
         others = fit._replace(gp=fit.gp._replace(kernel=kernel.others))
-        own = methods.inducing_points(problem, others.kernel, _POINTS, negligible)
+        own = problem.inducing_points(others.kernel, _POINTS, negligible)
         if methods.missed_variance(sample, others, own) > methods.TOLERABLE:
-            return methods.inducing_points(problem, carried, _MORE_POINTS, negligible)
+            return problem.inducing_points(carried, _MORE_POINTS, negligible)
     return Z
 
 

@@ -9,7 +9,6 @@ along time  a state that passes from one block of sorted rows to the next
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from gp_progress import progress_bar
 from gpbo.core import sparse
@@ -18,12 +17,10 @@ from gpbo.core.exact import JITTER
 from gpbo.core.memory import available_bytes, factorization_bytes, gradient_bytes, require_memory
 from gpbo.core.noise import Noise
 from gpbo.core.process import GP
-from gpbo.core.runtime import blas_threads
 from gpbo.regression.fit import Fit
+from gpbo.regression.inducing import points_for_categories
 from gpbo.regression.problem import Problem
 from gpbo.regression.settings import Settings
-from gpbo.regression.table import MAX_CATEGORIES
-from kernels import Kernel
 
 MAX_EXACT_ROWS = 3000
 MAX_SUBSET_ROWS = 12_000
@@ -33,8 +30,6 @@ CHOOSING_ROWS, MAX_CHOOSING_ROWS = 1024, 1536
 DEFAULT_INDUCING = 1024
 
 _MORE_POINTS, _MAX_WORK = (2048, 4096), 2e12  # rows times points squared: a minute or two
-_CANDIDATES_PER_POINT = 4
-_ROWS_PER_CATEGORY = 4
 _REFINEMENT_ROWS_PER_POINT = 8
 _REFINEMENT_STEPS = 12
 # As shares of the noise variance: what the inducing points may miss at any row, before no more
@@ -95,7 +90,7 @@ def _condition_sparsely(
     size = min(len(problem.y), _REFINEMENT_ROWS_PER_POINT * max(asked or 0, DEFAULT_INDUCING))
     sample = problem.rows(problem.rng.choice(len(problem.y), size, replace=False))
     for limit in [asked] if asked else _point_counts(problem, len(fit.kernel.leaves())):
-        Z = inducing_points(problem, fit.kernel, limit, 0.0 if asked else negligible)
+        Z = problem.inducing_points(fit.kernel, limit, 0.0 if asked else negligible)
         if (missed := missed_variance(sample, fit, Z)) < TOLERABLE:
             break
     # Where the bound is tight, the exact optimum is its own too.
@@ -116,16 +111,9 @@ def _condition_sparsely(
     return mode, [sparse.condition_on_sums(gp.settled(), Z, summed(gp))[0] for gp in draws], bound
 
 
-def inducing_points(problem: Problem, kernel: Kernel, limit: int, negligible: float) -> np.ndarray:
-    """Rows that leave the kernel a negligible variance at all others, or else `limit` of them."""
-    pool = _candidates(problem, _CANDIDATES_PER_POINT * limit)
-    with blas_threads(len(pool)):
-        return sparse.choose_inducing_points(kernel, pool, limit, negligible, problem.rng)
-
-
 def _point_counts(problem: Problem, n_leaves: int) -> list[int]:
-    """Ever more, as far as time and memory allow. No other point can stand in for a category."""
-    first = DEFAULT_INDUCING + min(sum(c.n_levels for c in problem.columns), MAX_CATEGORIES)
+    """Ever more, as far as time and memory allow."""
+    first = DEFAULT_INDUCING + points_for_categories(problem.columns)
     job = f"A fit with {first:,} inducing points"
     require_memory(_sparse_bytes(min(first, len(problem.y)), 1), job, "Lower n_inducing.")
     more = [
@@ -150,16 +138,6 @@ def _noise_of_all_rows(problem: Problem, fit: Fit, sums: sparse.Sums) -> float:
 
 def _exact_bytes(method: str, n: int, n_leaves: int) -> int:
     return max(gradient_bytes(hyperparameter_rows(method, n), n_leaves), factorization_bytes(n))
-
-
-def _candidates(problem: Problem, size: int) -> np.ndarray:
-    """Distinct rows at random, and a few of every category, however rare."""
-    X, order = problem.X, problem.rng.permutation(len(problem.X))
-    pools = [problem.rng.permutation(np.unique(X[order[: 25 * size]], axis=0))[:size]]
-    for k, column in enumerate(problem.columns):
-        if column.n_levels:
-            pools.append(X[pd.Series(order).groupby(X[order, k]).head(_ROWS_PER_CATEGORY)])
-    return np.unique(np.vstack(pools), axis=0)
 
 
 def missed_variance(sample: Problem, fit: Fit, Z: np.ndarray) -> float:

@@ -14,7 +14,8 @@ from unittest.mock import patch
 import joblib
 
 from gpbo.core.kernel import Product, Sum
-from gpbo.regression.saved_form import FORMAT, kernel_to_header
+from gpbo.regression.saved_form import FORMAT
+from gpbo.regression.saved_parts import kernel_to_header
 
 _RECORDS = {
     "gp_state": (

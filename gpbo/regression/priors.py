@@ -46,15 +46,20 @@ def prior_gp(problem: Problem, kernel: Structure, target: Target) -> GP:
     spread = even_spread(len(problem.columns)) if settings.adapts_noise else None
     learnable = kernel.learnable(problem.columns, target.variance)
     gp = GP(Noise(variance, spread), learnable, target.warp, target.mean)
+    return with_priors(gp, len(problem.y), settings.inference)
+
+
+def with_priors(gp: GP, n_rows: int, inference: str) -> GP:
+    """A prior on each free hyperparameter that lacks one, or none for maximum likelihood."""
 
     def with_prior(node: Any) -> Any:
         if not isinstance(node, Hyperparameter):
             return node
-        if settings.inference == "max_likelihood" and node.unit != "location":
+        if inference == "max_likelihood" and node.unit != "location":
             return replace(node, prior=None)
         if node.prior is None and node.free is True and node.unit == "length":
             # With few rows for each input, some would fit the noise by luck if they were let.
-            rows_each = len(problem.y) / node.value.size
+            rows_each = n_rows / node.value.size
             unlike = _UNLIKE * min(1.0, np.sqrt(rows_each / _ROWS_FOR_A_SCALE))
             return replace(node, prior=_AlikeScales(np.log(node.value), unlike))
         if node.prior is None and node.free is True and node.unit in _SPREADS:

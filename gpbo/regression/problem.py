@@ -13,8 +13,10 @@ from gpbo.core.process import GP, Rows
 from gpbo.core.sparse import chunks_of
 from gpbo.core.state_space import Timeline
 from gpbo.core.units import Column
+from gpbo.regression.inducing import inducing_points
 from gpbo.regression.settings import Settings
 from gpbo.regression.target import Target, modelled_variance
+from kernels import Kernel
 
 _CLUSTER_ROWS = 12
 _COMMON_VALUE = 0.01  # of the rows: a count or a rating, and not a fine measurement
@@ -82,6 +84,10 @@ class Problem:
         if self.timeline:
             return AlongTime.of(self.X, self.y, variance, self.timeline, self.points, shift)
         return Exact(Rows.padded(self.X, self.y, variance, own_shift=shift))
+
+    def inducing_points(self, kernel: Kernel, limit: int, negligible: float) -> np.ndarray:
+        """Among these rows."""
+        return inducing_points(self.X, self.columns, kernel, limit, negligible, self.rng)
 
     def sample(self, size: int) -> "Problem":
         """At most `size` rows: half spread over the table, half in clusters of neighbours.

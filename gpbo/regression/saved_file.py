@@ -5,20 +5,29 @@ import os
 import uuid
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpbo.regression.saved_form import FORMAT, Arrays, Header
-from gpbo.regression.state import Training
+Header = dict[str, Any]
+Arrays = dict[str, Any]
+
+_ESTIMATORS = {"gpbo model": "GPRegressor", "gpbo classifier": "GPClassifier"}
+
+
+class Form(NamedTuple):
+    """How one kind of estimator's settings and state become a header and arrays, and back."""
+
+    name: str
+    of: Callable[[Any, Any], tuple[Header, Arrays]]
+    read: Callable[..., tuple[dict[str, Any], Any]]
 
 
 def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
     """Write beside `path` and rename, so that a crash leaves any earlier file whole."""
     text = np.frombuffer(json.dumps(header, default=_to_json).encode(), np.uint8)
-    if header["method"] == "sparse":  # its file does not grow with the table
-        arrays = {name: array for name, array in arrays.items() if name not in Training._fields}
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path.name}: there is no folder {path.parent}.")
@@ -33,18 +42,20 @@ def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Header, Arrays]:
-    """The form that a file holds, of whatever version."""
+def read(path: str | os.PathLike[str], name: str) -> tuple[Header, Arrays]:
+    """The form of this name that a file holds, of whatever version."""
+    wanted = _ESTIMATORS[name]
     with open(path, "rb") as file:
         try:
             arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             header = json.loads(arrays["header"].tobytes())
-            if header["format"] != FORMAT:
-                raise KeyError("format")
+            found = _ESTIMATORS[header["format"]]
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError) as error:
             raise ValueError(
-                f"{path} is not a saved GPRegressor, or is truncated or damaged ({error})."
+                f"{path} is not a saved {wanted}, or is truncated or damaged ({error})."
             ) from error
+    if found != wanted:
+        raise ValueError(f"{path} holds a {found}: open it with {found}.load.")
     return header, arrays
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 from gp_progress import progress_bar
 from gpbo.core.kernel import Kernel, Product, Sum
 from gpbo.regression.explanation import relevance
-from gpbo.regression.fit import ROUGH_TOLERANCE, Fit, fit_kernel, revived
+from gpbo.regression.fit import ROUGH_TOLERANCE, Fit, fit_kernel
 from gpbo.regression.forecast_kernel import AlongTimeAndOthers, ForecastKernel
 from gpbo.regression.periods import spectral_seasons
 from gpbo.regression.problem import Problem
@@ -215,7 +215,7 @@ def _try(problem: Problem, kernel: Kernel, parent: Fit, score_to_beat: float) ->
     if not any(leaf.bound_columns for leaf in kernel.leaves()):  # nothing of the parent is left
         noise = problem.settings.noise_variance or fit.gp.noise.variance.typical
         fit = fit if problem.settings.fixed_noise else fit.with_noise(noise)
-    trial = _scored(problem, revived(fit).climbed(problem, _TRIAL_TOLERANCE, _TRIAL_STEPS))
+    trial = _scored(problem, fit.revived().climbed(problem, _TRIAL_TOLERANCE, _TRIAL_STEPS))
     if trial.score > score_to_beat - _LEAST_GAIN:
         return _scored(problem, trial.fit.climbed(problem))
     return trial

@@ -107,6 +107,11 @@ class Settings(NamedTuple):
                 "a positive number or None",
             ),
         }
-        for name, (valid, expected) in rules.items():
-            if not valid:
-                raise ValueError(f"{name} must be {expected}; got {getattr(self, name)!r}.")
+        require_rules(self, rules)
+
+
+def require_rules(settings: Any, rules: dict[str, tuple[Any, str]]) -> None:
+    """Each rule is whether a setting is valid, and what was expected of it."""
+    for name, (valid, expected) in rules.items():
+        if not valid:
+            raise ValueError(f"{name} must be {expected}; got {getattr(settings, name)!r}.")

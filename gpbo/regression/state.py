@@ -14,9 +14,11 @@ from gpbo.regression.gaps import Donors
 from gpbo.regression.held_out import leave_one_out
 from gpbo.regression.table import Field, Table
 from gpbo.regression.target import modelled_variance, transform_name
+from kernels import Kernel
 
 _MEAN_CORRECTIONS = 4
-_CHANCE = 3.0  # nats that a kernel can gain on noise alone
+_REFERENCE_ROWS = 512
+CHANCE = 3.0  # nats that a kernel can gain on noise alone
 
 
 class Training(NamedTuple):
@@ -59,6 +61,11 @@ class FittedState(NamedTuple):
     training: Training | None  # a saved sparse model has none
 
     @property
+    def kernel(self) -> Kernel:
+        """The most probable one."""
+        return self.mode.gp.kernel
+
+    @property
     def averaged(self) -> Sequence[LatentPosterior]:
         """The posteriors that predictions average over."""
         return self.draws or [self.mode]
@@ -71,7 +78,11 @@ class FittedState(NamedTuple):
     @property
     def has_structure(self) -> bool:
         """Whether the inputs explain more of the target than chance would."""
-        return self.structure > _CHANCE
+        return self.structure > CHANCE
+
+    def most_probable(self, rows: np.ndarray) -> np.ndarray:
+        """The mode's latent mean, which is quick, for rows without gaps."""
+        return self.mode.mean(rows)
 
     def predictive(self, rows: np.ndarray, latent: bool = False, y_std: Any = None) -> Predictive:
         """The distribution at each row, of a new measurement or of its expected value."""
@@ -168,10 +179,7 @@ class FittedState(NamedTuple):
     def require_training(self, purpose: str) -> Training:
         """The training rows, or an error that says why they are gone."""
         if self.training is None:
-            raise ValueError(
-                f"{purpose} needs the training rows, which are gone: a saved sparse model keeps "
-                "only its inducing points. Check it on held-out rows instead."
-            )
+            raise rows_are_gone(purpose)
         return self.training
 
     def table(self, purpose: str) -> Table:
@@ -180,6 +188,19 @@ class FittedState(NamedTuple):
         return Table(
             np.where(gaps, np.nan, X), y, y_std, self.fields, self.from_frame, self.target_name
         )
+
+
+def reference_rows(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The sample of a table on which its model is explained."""
+    return X[rng.choice(len(X), min(len(X), _REFERENCE_ROWS), replace=False)]
+
+
+def rows_are_gone(purpose: str) -> ValueError:
+    """The error of a model without its training rows."""
+    return ValueError(
+        f"{purpose} needs the training rows, which are gone: a saved sparse model keeps only its "
+        "inducing points. Check it on held-out rows instead."
+    )
 
 
 def _with_error_bars(predictive: Predictive, y_std: Any) -> Predictive:

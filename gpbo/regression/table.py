@@ -69,6 +69,14 @@ class Table(NamedTuple):
 
 def read_table(estimator: BaseEstimator, X: Any, y: Any, y_std: Any) -> Table:
     """The training rows, with NaN for gaps in X."""
+    X, fields, from_frame = read_inputs(estimator, X)
+    y, target_name = read_target(y, len(X))
+    X, fields = with_gap_labels(X, fields, [y])
+    return Table(X, y, read_error_bars(y_std, len(y), 0.0), fields, from_frame, target_name)
+
+
+def read_inputs(estimator: BaseEstimator, X: Any) -> tuple[np.ndarray, list[Field], bool]:
+    """A copy of X as floats, how each column was read, and whether it was a DataFrame."""
     if from_frame := isinstance(X, pd.DataFrame):
         fields = learn_fields(X)
         X = encode(X, fields)
@@ -81,12 +89,20 @@ def read_table(estimator: BaseEstimator, X: Any, y: Any, y_std: Any) -> Table:
             _require_values,
             [(field.name, pd.Series(x)) for field, x in zip(fields, X.T, strict=True)],
         )
-    y, target_name = read_target(y, len(X))
+    return X, fields, from_frame
+
+
+def with_gap_labels(
+    X: np.ndarray, fields: list[Field], targets: Sequence[np.ndarray]
+) -> tuple[np.ndarray, list[Field]]:
+    """Missing labels as a category of their own, where they say something of any target."""
+    X, fields = X.copy(), fields.copy()
     for k, field in enumerate(fields):
-        if field.categories and _gaps_differ(gaps := np.isnan(X[:, k]), y):
+        gaps = np.isnan(X[:, k])
+        if field.categories and any(_gaps_differ(gaps, y.astype(float)) for y in targets):
             fields[k] = field._replace(categories=[*field.categories, GAP_LABEL])
             X[gaps, k] = len(field.categories)
-    return Table(X, y, read_error_bars(y_std, len(y), 0.0), fields, from_frame, target_name)
+    return X, fields
 
 
 def read_new_inputs(
@@ -107,19 +123,25 @@ def read_target(y: Any, n_rows: int) -> tuple[np.ndarray, str]:
     """A copy of y as a float vector, and its name."""
     if y is None:
         raise ValueError("GPRegressor requires y to be passed, but the target y is None.")
-    name = y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
-    name = "y" if name is None else str(name)
-    y = column_or_1d(y, warn=True)
+    name, y = target_name_of(y), column_or_1d(y, warn=True)
     if y.dtype.kind in "mM":
         raise ValueError(f"The target {name!r} holds dates or durations. Convert it to numbers.")
     try:
         y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, copy=True)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"The target {name!r} must hold numbers: {error}") from error
+        raise ValueError(
+            f"The target {name!r} must hold numbers: {error}. For classes, use GPClassifier."
+        ) from error
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(y)} values.")
     require_usable(y[:, None], [name])
     return y, name
+
+
+def target_name_of(y: Any) -> str:
+    """That of a Series or of a frame's column."""
+    name = y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
+    return "y" if name is None else str(name)
 
 
 def read_error_bars(y_std: Any, n_rows: int, default: float) -> np.ndarray:

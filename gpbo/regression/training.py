@@ -13,7 +13,7 @@ from gpbo.regression.censoring import censored, with_stand_ins
 from gpbo.regression.fit import (
     LOOSE_TOLERANCE,
     Fit,
-    require_finite_fit,
+    require_finite,
 )
 from gpbo.regression.gaps import Donors
 from gpbo.regression.long_series import on_all_rows
@@ -25,12 +25,11 @@ from gpbo.regression.refinement import (
     with_gaps_weighed,
 )
 from gpbo.regression.settings import Settings
-from gpbo.regression.state import FittedState, Training
+from gpbo.regression.state import FittedState, Training, reference_rows
 from gpbo.regression.table import Table, describe_columns
 from gpbo.regression.target import possible_limits, stated_limits, with_limits
 from kernels import Kernel
 
-_REFERENCE_ROWS = 512
 _FIRST_GAP_SHARE = 0.25
 _DRAWS, _CHEAP_ROWS = 16, 64  # twice as many draws on so few rows
 _MAX_AVERAGED_ROWS = 1024
@@ -68,7 +67,7 @@ def train(settings: Settings, table: Table) -> FittedState:
         kept = _kept(refined, problem)
         fit = _on_more_rows(refined, problem.rows(kept), methods.hyperparameter_rows(method, n))
     mode, posteriors, log_likelihood = methods.condition(method, problem.rows(kept), fit, draws)
-    require_finite_fit(fit._replace(height=log_likelihood))
+    require_finite(log_likelihood, fit.gp)
 
     with np.errstate(invalid="ignore", divide="ignore"):  # an outlier may lie beyond a pole
         own_variance = np.nan_to_num(problem.own_variance(fit.target))
@@ -93,7 +92,7 @@ def train(settings: Settings, table: Table) -> FittedState:
         n_iter=fit.n_iter,
         n_rows=n,
         search=ranking,
-        reference_rows=X[rng.choice(n, min(n, _REFERENCE_ROWS), replace=False)],
+        reference_rows=reference_rows(X, rng),
         donors=donors,
         extent=np.array([X.min(axis=0), X.max(axis=0)]),
         training=Training(X, y, gaps, y_std, own_variance, *problem.stand_ins[:2]),

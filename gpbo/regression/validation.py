@@ -1,7 +1,5 @@
 """An honest score: predictions of rows that had no part in the fit or its hyperparameters."""
 
-import itertools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +9,10 @@ from gp_progress import progress_bar
 from gpbo.core.predictive import Predictive
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.core.state_space import timeline_of
-from gpbo.regression.methods import MAX_EXACT_ROWS
+from gpbo.regression.folds import TIME_MATTERS, folds_of, leading_date, seen_by
 from gpbo.regression.settings import Settings
 from gpbo.regression.state import FittedState
 from gpbo.regression.training import train
-
-SPLITS = ("auto", "random", "forward")
-_FOLDS = 5
-_MAX_CHECKED = 20_000
-_TIME_MATTERS = 0.2  # a date's share of the relevance
 
 
 class Checked(NamedTuple):
@@ -71,32 +64,21 @@ def by_refitting(
     settings: Settings, state: FittedState, relevance: np.ndarray, split: str
 ) -> Checked:
     """The whole fit again on each fold of the training rows."""
-    if split not in SPLITS:
-        raise ValueError(f"split must be one of {SPLITS}; got {split!r}.")
-    table = state.table("Validation by refitting")
-    if state.n_rows < 2:
-        raise ValueError("One row cannot be split. Pass held-out X and y.")
-    is_date = np.array([field.is_date for field in state.fields])
-    date = np.flatnonzero(is_date)[relevance[is_date].argmax()] if is_date.any() else None
+    table, date = state.table("Validation by refitting"), leading_date(state.fields, relevance)
     timeline = timeline_of(state.mode.gp.kernel)
-    if has_own_terms := bool(timeline and is_date[timeline.time]):
+    if has_own_terms := bool(timeline and state.fields[timeline.time].is_date):
         date = timeline and timeline.time
     if split == "auto":
         matters = date is not None and (
-            relevance[date] > _TIME_MATTERS or (has_own_terms and _outweighs_noise(state, date))
+            relevance[date] > TIME_MATTERS or (has_own_terms and _outweighs_noise(state, date))
         )
         split = "forward" if matters and state.has_structure else "random"
-    times = np.arange(state.n_rows) if date is None else state.require_training("").X[:, date]
-    folds = list(_forward_folds(times) if split == "forward" else _random_folds(state.n_rows))
-    if not folds:
-        raise ValueError('All rows have the same date, so none is later. Use split="random".')
-    if state.n_rows > MAX_EXACT_ROWS:  # one fold then holds rows enough
-        folds = [(fitted, tested[:_MAX_CHECKED]) for fitted, tested in folds[-1:]]
+    times = None if date is None else state.require_training("").X[:, date]
+    folds = folds_of(split, np.zeros(state.n_rows), times)
 
     predictives, baselines = [], []
     for fitted, tested in progress_bar(folds, description="folds", enabled=settings.progress):
-        # An input that this fold never sees is read as a constant.
-        X = np.where(np.isnan(table.X[fitted]).all(axis=0), 0.0, table.X)
+        X = seen_by(table.X, fitted)
         part = table._replace(X=X[fitted], y=table.y[fitted], y_std=table.y_std[fitted])
         with float64(), blas_threads():
             predictives.append(
@@ -113,16 +95,3 @@ def _outweighs_noise(state: FittedState, date: int) -> bool:
     rows = state.reference_rows.copy()
     rows[:, date] = np.roll(rows[:, date], 1)
     return np.var(state.mode.mean(rows) - state.mode.mean(state.reference_rows)) > state.noise
-
-
-def _random_folds(n: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    for tested in np.array_split(np.random.default_rng(0).permutation(n), min(n, _FOLDS)):
-        yield np.delete(np.arange(n), tested), tested
-
-
-def _forward_folds(times: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each tenth of the later half, from all that came before it."""
-    cuts = np.unique(np.quantile(times, np.linspace(0.5, 1, _FOLDS + 1), method="lower"))
-    cuts = cuts if len(cuts) > 1 else np.unique(times)[-2:]
-    for start, end in itertools.pairwise(cuts):
-        yield np.flatnonzero(times <= start), np.flatnonzero((start < times) & (times <= end))

@@ -1,0 +1,93 @@
+"""From a classifier's y to the codes of its classes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import column_or_1d
+
+from gpbo.regression.table import Field, read_inputs, target_name_of, with_gap_labels
+
+MAX_CLASSES = 100
+
+
+class LabelledTable(NamedTuple):
+    """A copy of X as floats with NaN for gaps, each row's place in `classes`, and their reading."""
+
+    X: np.ndarray
+    codes: np.ndarray
+    classes: np.ndarray
+    fields: list[Field]
+    from_frame: bool
+    target_name: str
+
+
+def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> LabelledTable:
+    """The training rows."""
+    X, fields, from_frame = read_inputs(estimator, X)
+    labels, name = _read_labels(y, len(X))
+    if labels.dtype.kind == "f" and not labels.map(float.is_integer).all():
+        raise ValueError(
+            f"Unknown label type: the target {name!r} holds continuous numbers, not classes. "
+            "Use GPRegressor."
+        )
+    classes, codes = np.unique(_as_array(labels, y), return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"The target {name!r} has only one class, {labels.tolist()[0]!r}.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"The target {name!r} has {len(classes):,} classes, and the limit is {MAX_CLASSES}. "
+            "Merge the rare ones or, if it is a quantity, use GPRegressor."
+        )
+    if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        _refuse_respelled(classes, name)
+    X, fields = with_gap_labels(X, fields, [codes == k for k in range(len(classes))])
+    return LabelledTable(X, codes, classes, fields, from_frame, name)
+
+
+def read_known_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+    """The codes of held-out labels."""
+    labels, name = _read_labels(y, n_rows)
+    codes = pd.Index(classes.tolist(), object).get_indexer(labels.astype(object))
+    if (codes < 0).any():
+        raise ValueError(
+            f"The target {name!r} has {labels[codes < 0].unique().tolist()[:5]}, which the "
+            f"training rows did not; their classes are {classes.tolist()}."
+        )
+    return codes
+
+
+def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:
+    if y is None:
+        raise ValueError("GPClassifier requires y to be passed, but the target y is None.")
+    name = target_name_of(y)
+    # As objects, since NumPy would turn a gap or a number among text into text.
+    labels = pd.Series(column_or_1d(np.asarray(y, object), warn=True), dtype=object)
+    if len(labels) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(labels)} values.")
+    if count := labels.replace(r"^\s*$", None, regex=True).isna().sum():
+        raise ValueError(f"The target {name!r} has {count} missing (NaN) labels. Drop those rows.")
+    content = pd.api.types.infer_dtype(labels)
+    if content not in ("string", "boolean", "integer", "floating", "mixed-integer-float"):
+        raise ValueError(
+            f"Unknown label type: the target {name!r} holds {content} values. Labels must be all "
+            "text, all whole numbers or all booleans: convert them with .astype(str)."
+        )
+    return labels if content == "string" else labels.infer_objects(), name
+
+
+def _as_array(labels: pd.Series, given: Any) -> np.ndarray:
+    """In the dtype given, where NumPy has that."""
+    is_plain = isinstance(getattr(given, "dtype", None), np.dtype) and given.dtype != object
+    return labels.to_numpy(given.dtype if is_plain else None)
+
+
+def _refuse_respelled(classes: np.ndarray, name: str) -> None:
+    texts = pd.Series(classes.tolist(), dtype=object).map(str)
+    if (alike := texts[texts.str.strip().str.casefold().duplicated(keep=False)]).size:
+        raise ValueError(
+            f"The target {name!r} has labels that differ only in case or spaces: "
+            f"{alike.tolist()[:6]}. Merge them with .str.strip().str.lower(), or use "
+            '.astype("category") if they really differ.'
+        )

@@ -1,0 +1,58 @@
+"""Splitting a table's own rows for validation: at random, or forward in time."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpbo.regression.methods import MAX_EXACT_ROWS
+from gpbo.regression.table import Field
+
+SPLITS = ("auto", "random", "forward")
+TIME_MATTERS = 0.2  # a date's share of the relevance
+_FOLDS = 5
+_MAX_CHECKED = 20_000
+
+Fold = tuple[np.ndarray, np.ndarray]  # the positions to fit, and those to test
+
+
+def folds_of(split: str, groups: np.ndarray, times: np.ndarray | None) -> list[Fold]:
+    """Random folds share out the rows of each group. Without times, forward is in row order."""
+    if split not in SPLITS:
+        raise ValueError(f"split must be one of {SPLITS}; got {split!r}.")
+    if (n := len(groups)) < 2:
+        raise ValueError("One row cannot be split. Pass held-out X and y.")
+    times = np.arange(n) if times is None else times
+    folds = list(_forward_folds(times) if split == "forward" else _random_folds(groups))
+    if not folds:
+        raise ValueError('All rows have the same date, so none is later. Use split="random".')
+    if n > MAX_EXACT_ROWS:  # one fold then holds rows enough
+        fitted, tested = folds[-1]
+        return [(fitted, tested[:: 1 + (len(tested) - 1) // _MAX_CHECKED])]
+    return folds
+
+
+def leading_date(fields: Sequence[Field], relevance: np.ndarray) -> int | None:
+    """The most relevant input that is a date."""
+    dates = np.flatnonzero([field.is_date for field in fields])
+    return int(dates[relevance[dates].argmax()]) if len(dates) else None
+
+
+def seen_by(X: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """An input that these rows never give is read as a constant."""
+    return np.where(np.isnan(X[fitted]).all(axis=0), 0.0, X)
+
+
+def _random_folds(groups: np.ndarray) -> Iterator[Fold]:
+    order = np.random.default_rng(0).permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
+    for start in range(min(len(groups), _FOLDS)):
+        yield np.delete(np.arange(len(groups)), order[start::_FOLDS]), order[start::_FOLDS]
+
+
+def _forward_folds(times: np.ndarray) -> Iterator[Fold]:
+    """Each tenth of the later half, from all that came before it."""
+    cuts = np.unique(np.quantile(times, np.linspace(0.5, 1, _FOLDS + 1), method="lower"))
+    cuts = cuts if len(cuts) > 1 else np.unique(times)[-2:]
+    for start, end in itertools.pairwise(cuts):
+        yield np.flatnonzero(times <= start), np.flatnonzero((start < times) & (times <= end))
