@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,7 +11,7 @@ from jax import Array
 from gpbo.core import linalg
 from gpbo.core.kernel import Kernel
 from gpbo.core.process import GP
-from gpbo.core.runtime import blas_threads, float64
+from gpbo.core.runtime import blas_threads, float64, quick_jit
 
 _CHUNK_ENTRIES = 1 << 20  # of the covariance between the support and one chunk of new points
 _CHUNK_ROWS = 512, 2048
@@ -60,9 +59,8 @@ class Conditioned(NamedTuple):
 
     def moments(self, X: Array) -> tuple[Array, Array]:
         """The mean and the variance at each row, as a pure function."""
-        return _moments(
-            self.posterior, self.inducing_chol, *covariances(self.gp.kernel, self.support, X)
-        )
+        K_cross, prior = _covariances(self.gp.kernel, self.support, X)
+        return _moments(self.posterior, self.inducing_chol, K_cross, prior)
 
     def of_term(self, term: Kernel) -> "Conditioned":
         """The posterior of one additive term of the kernel."""
@@ -74,7 +72,7 @@ class Conditioned(NamedTuple):
 
     def mean_and_variance(self, X: np.ndarray) -> list[np.ndarray]:
         """The same, with the variance."""
-        return self.in_chunks(functools.partial(self._padded, self.moments), X)
+        return self.in_chunks(functools.partial(self._padded, self._compiled_moments), X)
 
     def covariance(self, X: np.ndarray) -> np.ndarray:
         """The covariance between the rows of X."""
@@ -97,23 +95,19 @@ class Conditioned(NamedTuple):
         with float64():
             return [np.asarray(result)[: len(X)] for result in function(linalg.pad_rows(X, size))]
 
+    def _compiled_moments(self, X: Array) -> tuple[Array, Array]:
+        K_cross, prior = covariances(self.gp.kernel, self.support, X)
+        return _compiled_moments(self.posterior, self.inducing_chol, K_cross, prior)
+
     def _mean(self, X: Array) -> list[Array]:
         return [_posterior_mean(self.posterior, covariances(self.gp.kernel, self.support, X)[0])]
 
 
-@jax.jit
-def covariances(kernel: Kernel, X1: Any, X2: Any) -> tuple[Array, Array]:
-    """Between X1 and X2, and of each row of X2 with itself.
-
-    Kernels are slow to compile, so outside the likelihood they all go through this one program.
-    """
+def _covariances(kernel: Kernel, X1: Any, X2: Any) -> tuple[Array, Array]:
+    """Between X1 and X2, and of each row of X2 with itself."""
     return kernel.matrix(X1, X2), kernel.diagonal(X2)
 
 
-_posterior_mean = jax.jit(linalg.posterior_mean)
-
-
-@jax.jit
 def _moments(
     posterior: linalg.Posterior, inducing_chol: Array | None, K_cross: Array, prior: Array
 ) -> tuple[Array, Array]:
@@ -123,7 +117,12 @@ def _moments(
     return linalg.posterior_mean(posterior, K_cross), variance
 
 
-@jax.jit
+# Kernels are slow to compile, so outside the likelihood they all go through this one program.
+covariances = quick_jit(_covariances)
+_posterior_mean, _compiled_moments = quick_jit(linalg.posterior_mean), quick_jit(_moments)
+
+
+@quick_jit
 def _covariance(
     posterior: linalg.Posterior, inducing_chol: Array | None, K_cross: Array, prior: Array
 ) -> Array:

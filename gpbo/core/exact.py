@@ -10,7 +10,7 @@ from jax import Array
 from gpbo.core import linalg
 from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.process import GP, Rows
-from gpbo.core.runtime import blas_threads, float64
+from gpbo.core.runtime import blas_threads, float64, quick_jit
 
 # Of the prior variance: just above rounding, so noise-free data factorizes and is interpolated.
 JITTER = 1e-11
@@ -51,10 +51,10 @@ def exact_leave_one_out(conditioned: Conditioned, z: np.ndarray) -> list[np.ndar
         return [np.asarray(result)[: len(z)] for result in results]
 
 
-_leave_one_out = jax.jit(linalg.leave_one_out)
+_leave_one_out = quick_jit(linalg.leave_one_out)
 
 
-@functools.partial(jax.jit, donate_argnums=0)
+@functools.partial(quick_jit, donate_argnums=0)
 def _condition(
     K: Array, prior: Array, z: Array, noise: Array, mask: Array
 ) -> tuple[linalg.Posterior, Array]:

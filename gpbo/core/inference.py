@@ -11,7 +11,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from gpbo.core.hyperparameters import flat, log_prior, resolved, with_values
 from gpbo.core.process import GP
-from gpbo.core.runtime import blas_threads
+from gpbo.core.runtime import blas_threads, quick_jit
 
 
 class Solver(Protocol):
@@ -84,7 +84,7 @@ class Landscape:
             return np.where(self._is_log, np.log(values / self._start), values - self._start)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@functools.partial(quick_jit, static_argnums=1)
 def height_and_gradient(values: Array, layout: Hashable, packed: Array, solver: Solver) -> Array:
     """The log posterior, followed by its gradient, for a GP packed as `Landscape` does it."""
     gp = _unpacked(layout, packed)

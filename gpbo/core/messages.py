@@ -12,17 +12,17 @@ The loops run on the host, so Ctrl-C stops them, and no compiled program depends
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-import jax
 import numpy as np
 from jax import Array
 from scipy.linalg import solve_triangular
 
 from gpbo.core import linalg
 from gpbo.core.blocks import Block, Covariances, Past, absorb, surprise
+from gpbo.core.runtime import quick_jit
 from gpbo.core.state_space import StateSpace
 
 # Kernels are slow to compile, so conditioning and predictions all go through this one program.
-block_covariances = jax.jit(Covariances.of)
+block_covariances = quick_jit(Covariances.of)
 
 
 class SymmetricMatrices:
@@ -106,10 +106,10 @@ class Messages:
             self.pulls[c] = self.m[c] - self.D[c] @ slope
 
 
-_absorb = jax.jit(absorb)
+_absorb = quick_jit(absorb)
 
 
-@jax.jit
+@quick_jit
 def _solve(past: Past, block: Block, prior: Covariances) -> tuple[Array, ...]:
     (C, r_and_G), (L, A, _) = surprise(past, block, prior), prior.links
     chol = linalg.cholesky(C)

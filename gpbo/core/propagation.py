@@ -20,6 +20,7 @@ from gpbo.core.exact import JITTER, Exact
 from gpbo.core.link import Evidence
 from gpbo.core.memory import factorization_bytes
 from gpbo.core.process import GP, Rows
+from gpbo.core.runtime import quick_jit
 
 _DAMPING = 0.7  # all sites move at once, and would overshoot
 _VAGUEST = 1e6  # the variance of a site that says nothing, over that of what is expected of it
@@ -144,7 +145,7 @@ def _padded(sites: Sites, size: int) -> Sites:
     return Sites._make(linalg.pad_rows(it.T, size).T for it in sites)
 
 
-@jax.jit
+@quick_jit
 def _held_out(K: Array, z: Array, noise: Array, mask: Array) -> tuple[Array, Array, Array]:
     posterior = linalg.condition(K, z, noise, mask)
     return *linalg.leave_one_out(posterior, z), linalg.log_density_of(posterior, z * mask)

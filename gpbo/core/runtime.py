@@ -3,8 +3,9 @@
 import functools
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import jax
 import psutil
@@ -28,6 +29,29 @@ def float64() -> Iterator[None]:
         jax.numpy_dtype_promotion("standard"),
     ):
         yield
+
+
+class quick_jit:
+    """`jax.jit` for a program that is called from the host alone, and never within another.
+
+    On a CPU, most of a small fit's time goes to compiling. With fewer of LLVM's passes and XLA's
+    older code generator, which JAX 0.11 removed, that takes half as long, and runs no slower.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._function, self._options = function, options
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.jitted(*arguments)
+
+    @functools.cached_property
+    def jitted(self) -> Any:
+        """Made at the first call, since asking for the device starts it."""
+        quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+        if jax.__version_info__ < (0, 11):
+            quick["xla_cpu_use_fusion_emitters"] = False
+        on_cpu = jax.default_backend() == "cpu"
+        return jax.jit(self._function, compiler_options=quick if on_cpu else {}, **self._options)
 
 
 @contextmanager

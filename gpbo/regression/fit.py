@@ -7,12 +7,12 @@ climbed on all rows, and a later one is dropped as soon as it cannot catch up.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from gpbo.core.hyperparameters import Flat, flat, log_prior, with_values
 from gpbo.core.inference import Solver, maximize
 from gpbo.core.process import GP
+from gpbo.core.runtime import quick_jit
 from gpbo.regression.priors import Structure, prior_gp
 from gpbo.regression.problem import Problem
 from gpbo.regression.starts import starting_values
@@ -26,7 +26,7 @@ ROUGH_TOLERANCE = 5e-4
 _SCREENING_ROWS = 192
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second full climb
 
-compiled_log_prior = jax.jit(log_prior)
+compiled_log_prior = quick_jit(log_prior)
 
 
 class Fit(NamedTuple):

@@ -63,7 +63,9 @@ def test_the_approximation_is_close_to_importance_sampling(codes, points, nats):
     fitted = GPClassifier(kernel, inference="max_likelihood").fit(x[:6], codes)
 
     rng, n_latents = np.random.default_rng(0), len(fitted.intercept_)
-    latent = rng.multivariate_normal(np.zeros(9), 4 * reference.RBF()(x), (200_000 // n_latents**2, n_latents))
+    latent = rng.multivariate_normal(
+        np.zeros(9), 4 * reference.RBF()(x), (200_000 // n_latents**2, n_latents)
+    )
     latent += fitted.intercept_[:, None]
     if n_latents == 1:
         chances = expit(np.concatenate([-latent, latent], axis=1))

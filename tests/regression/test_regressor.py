@@ -263,10 +263,10 @@ def test_an_unfinished_climb_is_reported():
 
 
 def test_folds_of_nearly_the_same_size_share_compiled_code(model):
-    before = height_and_gradient._cache_size()
+    before = height_and_gradient.jitted._cache_size()
     for n in 57, 58, 59:
         GPRegressor().fit(X[:n] + n, Y[:n])
-    assert height_and_gradient._cache_size() == before
+    assert height_and_gradient.jitted._cache_size() == before
 
 
 def test_prediction_at_many_points_holds_no_covariance_matrix(model):
@@ -336,9 +336,9 @@ assert jax.numpy.ones(1).dtype == "float32"
 
 def test_a_users_unedited_kernel_refits_without_compiling():
     GPRegressor(Cauchy()).fit(X, Y)
-    before = height_and_gradient._cache_size()
+    before = height_and_gradient.jitted._cache_size()
     GPRegressor(Cauchy()).fit(X + 1, -Y)
-    assert height_and_gradient._cache_size() == before
+    assert height_and_gradient.jitted._cache_size() == before
 
 
 @pytest.mark.parametrize(
