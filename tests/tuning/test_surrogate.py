@@ -14,7 +14,7 @@ from bo_space import Choice, Real, Space
 from gpbo.core.hyperparameters import flat, with_values
 from gpbo.tuning.model.averaged import Averaged
 from gpbo.tuning.model.prior import SEARCHING, prior_gp, with_curves
-from gpbo.tuning.model.success import SuccessFitter, chance_of_success, propagate
+from gpbo.tuning.model.success import SuccessFitter, chance_of_success
 from gpbo.tuning.model.surrogate import Fitter, Outcome, tuner_settings
 from gpbo.tuning.model.values import StandardizingWarp, cap_outliers
 from gpbo.tuning.search.acquisition import log_chance_between, log_ei_acquisition
@@ -146,18 +146,6 @@ def test_the_chance_between_limits_is_accurate_in_both_tails(low, high):
     value, slopes = jax.value_and_grad(log_chance_between, (0, 1))(float(low), float(high))
     assert value == pytest.approx(expected, abs=1e-6)
     assert np.isfinite(slopes).all()
-
-
-def test_propagation_matches_rejection_sampling():
-    x, signs = np.array([0.0, 0.3, 0.5, 0.9]), np.array([1.0, 1.0, -1.0, -1.0])
-    K = RBF(0.5)(x[:, None])
-    C = K + 0.01 * np.eye(4)
-    draws = np.random.default_rng(0).multivariate_normal(np.full(4, 0.2), C, 200_000)
-    draws = draws[(draws * signs > 0).all(axis=1)]
-    y, variance = propagate(K, 0.2, np.full(4, 0.01), signs, np.ones(4, bool))
-    gain = C @ np.linalg.inv(C + np.diag(variance))
-    assert 0.2 + gain @ (y - 0.2) == pytest.approx(draws.mean(axis=0), abs=0.02)
-    assert np.sqrt(np.diag(C - gain @ C)) == pytest.approx(draws.std(axis=0), abs=0.03)
 
 
 def chances(succeeded):

@@ -1,33 +1,28 @@
 """The chance that a trial succeeds: a GP whose value, noise included, is above 0 where one does.
 
-Expectation propagation (Rasmussen and Williams, 2006, section 3.6) replaces each success or
+Expectation propagation replaces each success or
 failure with a Gaussian pseudo-result, after which it is ordinary regression. Unlike a regression on
 0 and 1, it can grow steep at a sharp edge without ringing. Failures by chance show up as noise.
 """
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import log_ndtr
-from jax.scipy.stats import norm
 from scipy.special import ndtr
 
 from bo_space import Space
-from gpbo.core import linalg
-from gpbo.core.conditioned import Conditioned, covariances
-from gpbo.core.exact import JITTER, Exact
+from gpbo.core.conditioned import Conditioned
+from gpbo.core.exact import Exact
 from gpbo.core.inference import maximize
-from gpbo.core.process import GP, Rows
+from gpbo.core.link import Link
+from gpbo.core.process import GP
+from gpbo.core.propagation import ExactSites, Sites, propagate
 from gpbo.tuning.model.prior import SEARCHING, prior_gp
 from gpbo.tuning.model.surrogate import TOLERANCE, choices_of, solver_of, tuner_settings
 
 MOST_OF_EACH = 128  # the latest successes and failures that are used
 FIRST_ROUNDS, STEPS = 6, 5
-SWEEPS, DAMPING = 20, 0.4
-VAGUEST = 1e6  # the variance of a pseudo-result that says nothing
+SETTLED, SWEEPS = 1e-3, 20
 
 
 def success_score(gp: GP, mean: Any, variance: Any) -> Any:
@@ -55,46 +50,24 @@ class SuccessFitter:
         kept = np.concatenate(
             [np.flatnonzero(kind)[-MOST_OF_EACH:] for kind in (succeeded, ~succeeded)]
         )
-        signs = solver_of(points[kept], np.where(succeeded[kept], 1.0, -1.0)).rows
+        record = points[kept], succeeded[kept]
         n_new, self._count = len(points) - self._count, len(points)
         rounds = min(n_new, 1)
         if not 0 <= n_new <= len(points) / 3:  # the last fit, if any, says little about these data
             self._gp, rounds = prior_gp(self._is_choice, SEARCHING), FIRST_ROUNDS
         # With the pseudo-results held, their likelihood has the slope of the record's own.
         for _ in range(rounds):
-            solver = _pseudo_results(self._gp, signs)
+            solver = _pseudo_results(self._gp, *record)
             self._gp = maximize(self._gp, solver, tolerance=TOLERANCE, max_iter=STEPS).gp
-        return _pseudo_results(self._gp, signs).condition(self._gp)[0]
+        return _pseudo_results(self._gp, *record).condition(self._gp)[0]
 
 
-def _pseudo_results(gp: GP, signs: Rows) -> Exact:
-    gp = gp.settled()
-    K, prior = covariances(gp.kernel, signs.X, signs.X)
-    noise = gp.noise.variance + JITTER * np.asarray(prior)
-    y, variance = propagate(K, gp.mean, noise, signs.y, signs.mask)
-    return Exact(signs._replace(y=y, own_variance=variance))
-
-
-@jax.jit
-def propagate(
-    K: Array, mean: Array, noise: Array, signs: Array, mask: Array
-) -> tuple[Array, Array]:
-    """The value and the variance of each pseudo-result, all updated at once."""
-
-    def sweep(_: Array, sites: Array) -> Array:
-        precision, y = sites[0], sites[1] / sites[0]
-        posterior = linalg.condition(K, y - mean, noise + 1 / precision, mask)
-        # What the other rows expect of each, and the moments of that once it is cut off at 0.
-        others, variance = linalg.leave_one_out(posterior, y - mean)
-        others, variance = mean + others, jnp.maximum(variance - 1 / precision, noise)
-        z = jnp.clip(signs * others / jnp.sqrt(variance), -30, 30)
-        hazard = jnp.exp(norm.logpdf(z) - log_ndtr(z))
-        shrinkage = hazard * (hazard + z)
-        precision = shrinkage / (1 - shrinkage) / variance + 1 / VAGUEST
-        y = others + signs * jnp.sqrt(variance) / (hazard + z)
-        return jnp.where(
-            mask, sites + DAMPING * (jnp.stack([precision, precision * y]) - sites), 1.0
-        )
-
-    precision, shift = jax.lax.fori_loop(0, SWEEPS, sweep, jnp.stack([jnp.ones_like(signs), signs]))
-    return shift / precision, 1 / precision
+def _pseudo_results(gp: GP, points: np.ndarray, succeeded: np.ndarray) -> Exact:
+    """The sites, as rows for the solver that the outcomes' models have already compiled."""
+    gp, signs = gp.settled(), np.where(succeeded, 1.0, -1.0)[None]
+    link, start = Link(gp.noise.variance[None], np.ones(1)), Sites(signs, np.ones_like(signs))
+    rows = solver_of(points, signs[0]).rows
+    held_out = ExactSites(rows.X, rows.mask, start).held_out(gp._replace(mean=gp.mean[None]))
+    sites, _ = propagate(held_out, lambda it: link.evidence(*it, succeeded), start, SETTLED, SWEEPS)
+    own_variance = np.maximum(sites.variance[0] - gp.noise.variance, 0)
+    return solver_of(points, sites.value[0], own_variance)
