@@ -13,6 +13,7 @@ BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
         ("fitting.py --smoke", "x the fastest peer"),
         ("uci.py --smoke", "simulated, scikit-learn, 2 splits: RMSE"),
         ("small_tables.py --smoke", "pinball loss over the best peer"),
+        ("classes.py --smoke", "geometric mean"),
         ("forecasting.py --smoke", "smoothing"),
         ("long_series.py --smoke", "noise found"),
         ("large.py --sizes 60", "gpbo, 60"),

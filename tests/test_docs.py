@@ -19,6 +19,7 @@ CLAIMS = {
         "study.best_params['depth'] == 3 and study.best_value < 0.01",
     ],
     "architecture.md": ["model.converged_ and study.best_value < 0.01"],
+    "classification.md": ["model.relevance_['dose'] > 0.9 and model.score(X, labels) > 0.85"],
     "forecasting.md": [
         "model.description_ == 'a cycle of 1.00 years on a rising trend'",
         "np.mean((low < sales[120:]) & (sales[120:] < high)) > 0.9",
