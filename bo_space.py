@@ -164,7 +164,13 @@ class Choice(Parameter):
         return self._to_coordinates(np.floor(uniform * self.size))
 
     def neighbours(self, coordinate: float) -> np.ndarray:
-        return np.delete(self.all_coordinates(), int(self.index_at(np.array(coordinate))))
+        """Every other option or, in order, the nearest and then ever fewer on either side."""
+        here = int(self.index_at(np.array(coordinate)))
+        if not self.ordered:
+            return np.delete(self.all_coordinates(), here)
+        jumps = np.r_[1:8, 2 ** np.arange(3, self.size.bit_length() + 1)]
+        indices = np.unique(np.clip([here - jumps, here + jumps], 0, self.size - 1))
+        return self._to_coordinates(indices[indices != here])
 
     def all_coordinates(self) -> np.ndarray:
         return self._to_coordinates(np.arange(self.size, dtype=float))

@@ -302,6 +302,7 @@ class Study:
                 return
             if space == self._storage.space:
                 return
+            space.check_size()
             self._records.carry_over(space, fill)
             self._storage.save_space(space)
         self._place = len(spaces)

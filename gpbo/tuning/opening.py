@@ -32,6 +32,7 @@ def open_study(
 
     storage, fresh = Storage(path), Settings(Goal(direction), secrets.randbits(31), False)
     if storage.path is None or not storage.path.exists():  # so that a mistake leaves no file
+        space.check_size()
         fresh = revised(fresh)
         for point in start:
             space.validate(point)

@@ -30,7 +30,10 @@ class Leads(NamedTuple):
 
     rows: np.ndarray
     weights: np.ndarray
-    reach: np.ndarray  # (d,) a length scale for each number, and 0 for a choice
+    scales: np.ndarray  # (d,) length scales, of at most the whole range
+    reach: np.ndarray  # (d,) the same for each number that may move, and otherwise 0
+    best: float  # the first objective at the weightiest row
+    unit: float  # how much of it one warped unit is there
 
 
 class Believer:
@@ -82,8 +85,11 @@ class Believer:
             CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
         )
         scales = np.min([surrogate.kernel.scales[1:] for surrogate in surrogates], axis=0)
-        reach = np.where(space.n_options, 0.0, space.tops * np.minimum(scales * extent.width, 1.0))
-        return beliefs, Leads(rows, _weights(means, count, is_valid, bounds), reach)
+        scales = np.minimum(scales * extent.width, 1.0)
+        reach = np.where(space.n_options, 0.0, space.tops * scales)
+        weights = _weights(means, count, is_valid, bounds)
+        best = Y[weights.argmax(), 0]
+        return beliefs, Leads(rows, weights, scales, reach, best, surrogates[0].unit_at(best))
 
     def _fit(
         self, points: np.ndarray, Y: np.ndarray, is_valid: np.ndarray, room: int

@@ -35,15 +35,16 @@ class InnerSearch:
 
     def ranked_rows(
         self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Valid rows, lowest cost first. The runners-up serve when the winner was already tried."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Valid rows and their costs, lowest first. The runners-up serve if the winner is taken."""
         if domain.listed is not None and domain.is_scored_whole:
             rows, costs = domain.listed, self._costs(beliefs, domain.listed)
         else:
             rows, costs = self._search(domain, beliefs, leads, rng)
         if np.isnan(costs).all():
             raise ValueError("The acquisition is NaN everywhere, so no point can be chosen.")
-        return rows[np.argsort(costs, kind="stable")]
+        order = np.argsort(costs, kind="stable")
+        return rows[order], costs[order]
 
     def _search(
         self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
@@ -62,7 +63,7 @@ class InnerSearch:
             ends = space.snap(rows)
             rows = domain.retreat(ends, starts, EDGE_HALVINGS)
             is_at_edge = (rows != ends).any()
-            rows, end_costs = self._settle(domain, beliefs, rows)
+            rows, end_costs = self._settle(domain, beliefs, rows, _examples(leads, families[0]))
             for _ in range(EDGE_ROUNDS if is_at_edge else 0):
                 moved = _along_edge(domain, rows[end_costs.argmin()], families[0], leads.reach, rng)
                 rows = np.vstack([rows, moved])
@@ -75,13 +76,13 @@ class InnerSearch:
         return np.concatenate([np.empty(0), *costs])[: len(points)]
 
     def _settle(
-        self, domain: Domain, beliefs: Beliefs, rows: np.ndarray
+        self, domain: Domain, beliefs: Beliefs, rows: np.ndarray, examples: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Move the best row to a better neighbour for as long as it has one."""
         costs = self._costs(beliefs, rows)
         for _ in range(CLIMB_STEPS):
             leader = costs.argmin()
-            neighbours = domain.space.neighbours(rows[leader])
+            neighbours = domain.space.neighbours(rows[leader], examples)
             neighbours = neighbours[domain.admits(neighbours)]
             rows = np.vstack([rows, neighbours])
             costs = np.r_[costs, self._costs(beliefs, neighbours)]
@@ -105,6 +106,11 @@ def _candidates(domain: Domain, leads: Leads, rng: np.random.Generator) -> np.nd
 
     near = [space.snap(rows) for rows in (_nudged(good, leads.reach, rng), jumped)]
     return np.stack([anywhere, *(domain.retreat(rows, good, halvings=2) for rows in near)])
+
+
+def _examples(leads: Leads, anywhere: np.ndarray) -> np.ndarray:
+    """Rows whose options are worth trying: the best results', and a few for all the untried."""
+    return np.vstack([anywhere[:8], leads.rows[np.argsort(-leads.weights, kind="stable")]])
 
 
 def _nudged(rows: np.ndarray, reach: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -3,6 +3,8 @@
 Points are the encoded rows of `bo_space.Space`. Values are minimized, and NaN marks a failure.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
@@ -11,7 +13,7 @@ from bo_space import Space
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.surrogate import tuner_settings
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
-from gpbo.tuning.search.beliefs import Believer
+from gpbo.tuning.search.basins import Explorer
 from gpbo.tuning.search.inner_search import InnerSearch
 from gpbo.tuning.space.domain import Domain, Rule
 
@@ -50,7 +52,9 @@ class Suggester:
         self._search = _DEFAULT_SEARCH
         self._revision: object = None
         self._domain = Domain(space, allowed, seed)
-        self._believer = Believer(self._domain, goal)
+        # Only the expected improvement of one objective says how much a basin has left.
+        may_leave = acquisition is None and len(goal.objectives) == 1
+        self._explorer = Explorer(self._domain, goal, may_leave)
         self._n_outcomes = len(goal.names)
         self._may_repeat = bool(goal.noise_std)
         self._n_start = min(space.width + 4, 10)
@@ -73,9 +77,9 @@ class Suggester:
         Y, tried = y.reshape(len(X), self._n_outcomes), np.vstack([X, pending])
         failed = X[~np.isfinite(Y[:, 0])]
         if len(tried) >= self._n_start and self._space.width and _is_informative(Y):
+            search = partial(self._search.ranked_rows, self._domain, rng=rng)
             with tuner_settings():
-                beliefs, leads = self._believer.beliefs(X, Y, pending)
-                rows = self._search.ranked_rows(self._domain, beliefs, leads, rng)
+                rows = self._explorer.ranked_rows(search, X, Y, pending, number, rng)
             # A model that is sure of its optimum would send every worker there.
             crowded = cdist(rows, pending, "chebyshev").min(axis=1, initial=np.inf) < APART
             rows = np.vstack([rows[~crowded], rows[crowded]])

@@ -17,6 +17,9 @@ from gpbo.tuning.space.parameter import Parameter
 
 Params = dict[str, Any]
 
+MOST_COORDINATES, MOST_OPTIONS = 1000, 100_000
+MOST_MOVES = 64
+
 
 class Space(Mapping[str, Parameter]):
     """A read-only dict of parameters by name, which encodes and decodes points.
@@ -71,6 +74,20 @@ class Space(Mapping[str, Parameter]):
 
     def __repr__(self) -> str:
         return repr(self._parameters)
+
+    def check_size(self) -> None:
+        """Refuse a space too large to be searched. One that is only read back need not pass."""
+        if self.width > MOST_COORDINATES:
+            raise ValueError(
+                f"A space takes up to {MOST_COORDINATES:,} free parameters, each share of a "
+                f"Mixture counted, not {self.width:,}. Fix some, or leave them out."
+            )
+        for name, parameter in () if self.is_table else self.items():
+            if (count := len(getattr(parameter, "options", ()))) > MOST_OPTIONS:
+                raise ValueError(
+                    f"A Choice takes up to {MOST_OPTIONS:,} options, and {name!r} has {count:,}. "
+                    "Use an Integer for numbers, or Candidates with columns that describe each."
+                )
 
     def covering(self, points: Collection[Params]) -> Self:
         """The space with a coordinate also for a fixed parameter that had other values before."""
@@ -171,12 +188,18 @@ class Space(Mapping[str, Parameter]):
             rows[..., column] = self[name].from_unit(rows[..., column])
         return self.snap(rows)
 
-    def neighbours(self, row: np.ndarray) -> np.ndarray:
-        """The (k, d) valid rows that differ from a valid row in one discrete parameter."""
+    def neighbours(self, row: np.ndarray, examples: np.ndarray | None = None) -> np.ndarray:
+        """The (k, d) valid rows that differ from a valid row in one discrete parameter.
+
+        Of very many unordered options, only the first few among any `examples` are moved to.
+        """
         blocks, active = [np.empty((0, len(row)))], self.is_active(row)
         for name, column in self.columns.items():
             if active[column].all():
-                coordinates = self[name].neighbours(row[column])
+                if examples is not None and self[name].n_options > MOST_MOVES:
+                    coordinates = np.array([*dict.fromkeys(examples[:, column])][:MOST_MOVES])
+                else:
+                    coordinates = self[name].neighbours(row[column])
                 blocks.append(np.tile(row, (len(coordinates), 1)))
                 blocks[-1][:, column] = coordinates
         return self.snap(np.concatenate(blocks))
