@@ -96,7 +96,7 @@ def test_the_kernel_matches_scikit_learn_and_its_own_diagonal():
     assert np.linalg.eigvalsh(K).min() > -1e-10
 
     scales, odds = kernel.scales[1:], kernel.smoothness
-    blend = (Matern(scales, nu=2.5)(X) + odds * RBF(scales)(X)) / (1 + odds)
+    blend = (Matern(scales / kernel.fineness, nu=2.5)(X) + odds * RBF(scales)(X)) / (1 + odds)
     joint = replace(kernel, parabolas=0.0, waves=0.0).matrix(points, points)
     np.testing.assert_allclose(joint, kernel.gain * kernel.joint * blend, atol=1e-12)
 
@@ -107,6 +107,15 @@ def test_options_are_all_equally_far_apart():
     K = kernel.matrix(points, points)
     np.testing.assert_allclose(K, np.where(np.eye(4), kernel.diagonal(points), K[0, 1]))
     assert K[0, 1] < K[0, 0]
+
+
+def test_ripples_do_not_hide_the_bowl_that_they_ride_on():
+    def bowl(rows):
+        return 8 * (rows @ [1, 1] - 1) ** 2 + 2 * (rows @ [1, -1]) ** 2
+
+    surrogate = fitted(bowl(X) + 0.3 * np.sin(X @ [31, 17]) * np.sin(X @ [-17, 31]))
+    assert surrogate.kernel.fineness > 3
+    assert np.corrcoef(surrogate.mean_at(with_curves(X_NEW)), bowl(X_NEW))[0, 1] > 0.97
 
 
 def test_an_idle_parameter_gets_a_long_length_scale():

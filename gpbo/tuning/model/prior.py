@@ -2,7 +2,8 @@
 
 The kernel is a sum of two parts that share one length scale for each parameter:
 
-    joint     a blend of Matérn 5/2 and squared exponential, for any interaction of parameters
+    joint     for any interaction of parameters: a squared exponential for the broad shape, and a
+              Matérn 5/2, which may be finer, for ripples and steps on it
     additive  a curve for each parameter alone (a parabola and a few cosines), which carries what
               was learned about that parameter to corners of the space that no trial has visited
 
@@ -65,6 +66,9 @@ def prior_gp(
         waves=log_normal(-1.0, 2.0, -12, 7),
         wave_scale=log_normal(-1.5, 0.7, -4, 1),
         smoothness=log_normal(0.0, 2.0, -6, 6),
+        fineness=positive(
+            0.7, 0, 4, Gamma(-0.8, 0.0)
+        ),  # any depth of detail, the less the likelier
         scales=positive(np.full(1 + len(is_choice), scale), -5, 5, _AlikeScales(scale)),
         gain=replace(positive(0.0, -9, 4, stance.gain or Gamma(0.0, 0.0)), free=bool(stance.gain)),
         is_choice=is_choice,
@@ -100,6 +104,7 @@ class TunerKernel(Kernel):
     waves: Any
     wave_scale: Any  # the length scale of the cosines' spectrum
     smoothness: Any  # the odds of the squared exponential against the Matérn
+    fineness: Any  # how many times shorter the Matérn's length scales are
     scales: Any  # what the length scales gather around, then each parameter's own
     gain: Any  # a factor on all the variances
     is_choice: tuple[bool, ...] = field(metadata={"static": True})
@@ -114,7 +119,7 @@ class TunerKernel(Kernel):
         joint, (curves, options) = self.gain * self.joint, self._additive_variances()
         matern = joint / (1 + self.smoothness)
         return (
-            matern * matern52(squares)
+            matern * matern52(squares * self.fineness**2)
             + (joint - matern) * jnp.exp(-squares / 2)
             + (X1[:, d:] * curves) @ X2[:, d:].T
             + category_effects(X1, X2, options, self.is_choice)
