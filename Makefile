@@ -71,6 +71,8 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" benchmarks/fitting.py
 	"$(BENCH_VENV)/bin/python" benchmarks/forecasting.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
+	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py --set rugged
+	"$(BENCH_VENV)/bin/python" benchmarks/tuning_basins.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_speed.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_outcomes.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_tasks.py

@@ -1,16 +1,12 @@
-"""Final regret of gpbo and its peers on ten problems: prints a table and draws the curves.
+"""Final regret of gpbo and its peers on a set of problems: prints a table and draws the curves.
 
 Each finished run is cached, so an interrupted benchmark resumes and a rerun repeats only gpbo's
 runs, and those only if its source has changed. Timings are the job of tuning_speed.py.
 """
 
-import argparse
 import hashlib
 import json
-import multiprocessing
-import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,14 +14,19 @@ from pathlib import Path
 import numpy as np
 from tuning_peers import TUNERS
 from tuning_problems import PROBLEMS, Params, Problem
+from tuning_rugged_problems import RUGGED, rugged_problem
+from tuning_runs import ROOT, Record, common_parser, geometric_mean, run_all, seeds_of
 
-ROOT = Path(__file__).resolve().parent.parent
-FIRST_SEED = 1000  # defaults are tuned on lower seeds only
 REGRET_FLOOR = 1e-3
 SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/*.py", "gpbo/tuning/**/*.py")
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+SETS = {"standard": list(PROBLEMS), "rugged": list(RUGGED)}
 
 Curves = dict[str, dict[str, np.ndarray]]  # problem -> tuner -> regret, (seeds, trials)
+
+
+def problem_of(name: str, seed: int = 0, n_trials: int | None = None) -> Problem:
+    problem = rugged_problem(name, seed) if name in RUGGED else PROBLEMS[name]
+    return replace(problem, n_trials=n_trials or problem.n_trials)
 
 
 def run_once(tuner: str, problem: Problem, seed: int) -> dict[str, list[float]]:
@@ -58,44 +59,36 @@ def tuner_version(tuner: str) -> str:
     return hashlib.sha256(source).hexdigest()[:12]
 
 
-def run_and_store(tuner: str, name: str, n_trials: int, seed: int, path: Path) -> None:
-    if path.exists():
-        return
-    record = run_once(tuner, replace(PROBLEMS[name], n_trials=n_trials), seed)
+def run_and_store(tuner: str, name: str, seed: int, n_trials: int | None, path: Path) -> Record:
+    problem = problem_of(name, seed, n_trials)
+    record = run_once(tuner, problem, seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(record))
     partial.replace(path)
+    regret = regret_curve(problem, record)[-1]
+    return {"tuner": tuner, "problem": name, "seed": seed, "regret": regret}
 
 
 def collect(
-    tuners: list[str], problems: dict[str, Problem], n_seeds: int, cache: Path, workers: int
+    seeds: dict[str, range], names: list[str], n_trials: int | None, cache: Path, workers: int
 ) -> Curves:
-    """Run whatever the cache lacks, seed by seed, and return every regret curve."""
-    folders = {tuner: cache / f"{tuner}-{tuner_version(tuner)}" for tuner in tuners}
+    """Run what the cache lacks of each tuner's seeds, seed by seed, and return the curves."""
+    folders = {tuner: cache / f"{tuner}-{tuner_version(tuner)}" for tuner in seeds}
     paths = {
         (tuner, name, seed): folders[tuner] / f"{name}-{seed}.json"
-        for seed in range(FIRST_SEED, FIRST_SEED + n_seeds)
-        for name in problems
-        for tuner in tuners
-        if seed < FIRST_SEED + TUNERS[tuner].n_seeds
+        for seed in max(seeds.values(), key=len)
+        for name in names
+        for tuner in seeds
+        if seed in seeds[tuner]
     }
-    os.environ.update(ONE_THREAD)  # the workers inherit it
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        runs = [
-            pool.submit(run_and_store, tuner, name, problems[name].n_trials, seed, path)
-            for (tuner, name, seed), path in paths.items()
-        ]
-        for run in runs:
-            run.result()
-    curves: dict[str, dict[str, list]] = {name: {t: [] for t in tuners} for name in problems}
-    for (tuner, name, _), path in paths.items():
-        curves[name][tuner].append(regret_curve(problems[name], json.loads(path.read_text())))
+    jobs = [(*key, n_trials, path) for key, path in paths.items() if not path.exists()]
+    list(run_all(run_and_store, jobs, workers))
+    curves: dict[str, dict[str, list]] = {name: {t: [] for t in seeds} for name in names}
+    for (tuner, name, seed), path in paths.items():
+        problem = problem_of(name, seed, n_trials)
+        curves[name][tuner].append(regret_curve(problem, json.loads(path.read_text())))
     return {name: {t: np.array(runs) for t, runs in row.items()} for name, row in curves.items()}
-
-
-def geometric_mean(values: np.ndarray) -> np.ndarray:
-    return np.exp(np.log(values).mean(axis=0))
 
 
 def print_table(curves: Curves, tuners: list[str]) -> None:
@@ -103,10 +96,11 @@ def print_table(curves: Curves, tuners: list[str]) -> None:
     scores = np.array([[geometric_mean(row[t][:, -1]) for t in tuners] for row in curves.values()])
     overall = geometric_mean(scores)
     rows = [
-        (f"{PROBLEMS[name].title}, {curves[name][tuners[0]].shape[1]}", row)
+        (f"{problem_of(name).title}, {curves[name][tuners[0]].shape[1]}", row)
         for name, row in zip(curves, scores, strict=True)
     ]
     rows += [("geometric mean", overall), (f"ratio to {tuners[-1]}", overall / overall[-1])]
+    rows += [("seeds", np.array([len(next(iter(curves.values()))[t]) for t in tuners]))]
     print("| problem, trials |", " | ".join(TUNERS[t].title for t in tuners), "|")
     print("|---" * (len(tuners) + 1) + "|")
     for label, row in rows:
@@ -118,7 +112,8 @@ def plot_curves(curves: Curves, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(15, 6.5), layout="constrained")
-    for axes, (name, row) in zip(figure.subplots(2, 5).flat, curves.items(), strict=False):
+    panels = figure.subplots(2, (len(curves) + 1) // 2).flat
+    for axes, (name, row) in zip(panels, curves.items(), strict=False):
         for tuner, regrets in row.items():
             trials = np.arange(1, regrets.shape[1] + 1)
             middle = geometric_mean(regrets)
@@ -126,31 +121,30 @@ def plot_curves(curves: Curves, path: Path) -> None:
             colour = "black" if tuner == "gpbo" else f"C{list(TUNERS).index(tuner)}"
             axes.plot(trials, middle, color=colour, label=TUNERS[tuner].title)
             axes.fill_between(trials, middle / error, middle * error, color=colour, alpha=0.15)
-        axes.set(title=PROBLEMS[name].title, xlabel="trials", ylabel="regret", yscale="log")
+        axes.set(title=problem_of(name).title, xlabel="trials", ylabel="regret", yscale="log")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=90)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuners", nargs="+", choices=TUNERS, default=list(TUNERS))
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--figure", type=Path, default=ROOT / "build/regret.png")
-    parser.add_argument("--smoke", action="store_true", help="a tiny run that keeps nothing")
+    parser = common_parser(__doc__, TUNERS)
+    parser.add_argument("--set", choices=SETS, default="standard")
+    parser.add_argument("--problems", nargs="+", choices=[*PROBLEMS, *RUGGED], help="not a set")
+    parser.add_argument("--peer-seeds", type=int, help="at most so many for Optuna GP and BoTorch")
     args = parser.parse_args()
     if args.smoke:
-        tuners = ["random", "gpbo"]
-        problems = {name: replace(PROBLEMS[name], n_trials=12) for name in ("branin", "noisy")}
+        seeds = dict.fromkeys(["random", "gpbo"], range(1))
         with tempfile.TemporaryDirectory() as folder:
-            curves = collect(tuners, problems, 1, Path(folder), workers=1)
+            curves = collect(seeds, ["branin", "noisy", "steps5"], 9, Path(folder), workers=1)
             plot_curves(curves, Path(folder) / "regret.png")
     else:
-        tuners = args.tuners
-        n_seeds = max(TUNERS[tuner].n_seeds for tuner in tuners)
-        curves = collect(tuners, PROBLEMS, n_seeds, ROOT / "build/bench-cache", args.workers)
-        plot_curves(curves, args.figure)
-    print_table(curves, tuners)
+        seeds = {tuner: seeds_of(args, TUNERS[tuner].n_seeds) for tuner in args.tuners}
+        seeds |= {t: seeds[t][: args.peer_seeds] for t in ("optuna-gp", "botorch") if t in seeds}
+        names = args.problems or SETS[args.set]
+        curves = collect(seeds, names, None, ROOT / "build/bench-cache", args.workers)
+        plot_curves(curves, ROOT / f"build/regret-{args.set}.png")
+    print_table(curves, list(seeds))
 
 
 if __name__ == "__main__":

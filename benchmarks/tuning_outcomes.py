@@ -1,26 +1,18 @@
 """gpbo, Optuna's GP sampler and BoTorch under constraints, and with several objectives.
 
-Prints the regret or the hypervolume gap, and the time a suggestion. Each run is appended to a log
-as it ends. Every tuner has one thread; run it on a quiet machine.
+Prints the regret or the hypervolume gap, and the time a suggestion. Run it on a quiet machine.
 """
 
-import argparse
-import json
-import multiprocessing
-import os
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tuning import FIRST_SEED, ONE_THREAD, ROOT, geometric_mean
 from tuning_outcome_problems import PROBLEMS, Problem
 from tuning_peers import BOTORCH_START
+from tuning_runs import Record, common_parser, geometric_mean, run_all, seeds_of
 
 Objective = Callable[[np.ndarray], list[float]]
 
@@ -108,10 +100,10 @@ def botorch_acquisition(problem: Problem, model: Any, gains: Any) -> Any:
     )
 
 
-TUNERS = {"Optuna GP": optuna_gp, "BoTorch": botorch, "gpbo": gpbo}
+TUNERS = {"optuna-gp": optuna_gp, "botorch": botorch, "gpbo": gpbo}
 
 
-def run_once(tuner: str, problem: Problem, seed: int) -> dict[str, Any]:
+def run_once(tuner: str, problem: Problem, seed: int) -> Record:
     """The score of a run, and the mean seconds between its trials once a model chooses them."""
     outcomes, times = [], []
 
@@ -127,44 +119,26 @@ def run_once(tuner: str, problem: Problem, seed: int) -> dict[str, Any]:
     return {"tuner": tuner, "problem": problem.title, "seed": seed, "score": score, "s": seconds}
 
 
-def collect(
-    tuners: list[str], problems: list[Problem], seeds: range, log: Path, workers: int
-) -> None:
-    """Run everything, seed by seed, so that a run cut short still compares like with like."""
-    os.environ.update(ONE_THREAD | {"PJRT_NPROC": "1"})  # the workers inherit it
-    log.parent.mkdir(parents=True, exist_ok=True)
-    jobs = [(tuner, problem, seed) for seed in seeds for problem in problems for tuner in tuners]
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, spawn) as pool, log.open("w") as file:
-        for run in as_completed([pool.submit(run_once, *job) for job in jobs]):
-            print(json.dumps(run.result()), file=file, flush=True)
-
-
-def print_table(log: Path) -> None:
+def print_table(records: list[Record]) -> None:
     """The geometric mean of the scores, and the median time, which leaves out compilation."""
     import pandas as pd
 
-    runs = pd.read_json(log, lines=True).groupby(["problem", "tuner"], sort=False)
+    runs = pd.DataFrame(records).groupby(["problem", "tuner"], sort=False)
     table = runs.agg(seeds=("seed", "size"), score=("score", geometric_mean), ms=("s", "median"))
     table["ms"] *= 1000
     print(table.unstack(sort=False).to_string(float_format="{:.3g}".format))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--log", type=Path, default=ROOT / "build/tuning_outcomes.jsonl")
-    parser.add_argument("--smoke", action="store_true", help="a tiny run that keeps nothing")
+    parser = common_parser(__doc__, TUNERS)
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        if args.smoke:
-            args.log, problem = Path(folder) / "log", replace(PROBLEMS["gardner"], n_trials=11)
-            collect(["gpbo"], [problem], range(1), args.log, workers=1)
-        else:
-            seeds = range(FIRST_SEED, FIRST_SEED + args.seeds)
-            collect(list(TUNERS), list(PROBLEMS.values()), seeds, args.log, args.workers)
-        print_table(args.log)
+    # Seed by seed, so that a run cut short still compares like with like.
+    seeds, problems = seeds_of(args, 10), [PROBLEMS[name] for name in args.problems]
+    jobs = [(tuner, p, seed) for seed in seeds for p in problems for tuner in args.tuners]
+    if args.smoke:
+        jobs = [("gpbo", replace(PROBLEMS["gardner"], n_trials=11), 0)]
+    print_table(list(run_all(run_once, jobs, args.workers)))
 
 
 if __name__ == "__main__":

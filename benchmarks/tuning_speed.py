@@ -74,6 +74,22 @@ def long_study(n_added: int, n_asked: int) -> list[tuple[int, float, float, floa
     return rows
 
 
+def many_options(n_options: int, n_trials: int) -> tuple[float, float, float]:
+    """With five Choices: the longest ask, which compiles; the longest after it; and peak MB."""
+    from bo_space import Choice
+    from bo_study import Study
+
+    effects = np.random.default_rng(1000).standard_normal((5, n_options))
+    study = Study({f"c{k}": Choice(range(n_options)) for k in range(5)}, seed=1000)
+    seconds = []
+    for _ in range(n_trials):
+        start = time.perf_counter()
+        trial = study.ask()
+        seconds.append(time.perf_counter() - start)
+        study.tell(trial, effects[range(5), list(trial.params.values())].sum())
+    return max(seconds), sorted(seconds)[-2], peak_megabytes()
+
+
 def in_new_process(*call: Any) -> tuple[Any, float]:
     """The result of [function name, *arguments], and the seconds that its process lived."""
     start = time.perf_counter()
@@ -105,10 +121,18 @@ def report_long_study(n_added: int, n_asked: int) -> None:
         print(f"  {count:5} {1e3 * mean:6.0f} ms {1e3 * longest:6.0f} ms {megabytes:5.0f} MB")
 
 
+def report_options(counts: list[int], n_trials: int) -> None:
+    print("Five Choices: options of each, the ask that compiles, the longest other, peak memory")
+    for count in counts:
+        first, other, megabytes = in_new_process("many_options", count, n_trials)[0]
+        print(f"  {count:7} {first:5.2f} s {1e3 * other:6.0f} ms {megabytes:5.0f} MB")
+
+
 def main() -> None:
-    parts = ["suggestions", "whole", "long"]
+    parts = ["suggestions", "whole", "long", "options"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
     parser.add_argument("--smoke", action="store_true", help="a tiny run without Optuna GP")
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -119,13 +143,16 @@ def main() -> None:
         report_suggestions(("random", "gpbo"), {"branin": 12})
         report_whole_study(("random",), n_trials=5, repeats=1)
         report_long_study(n_added=1, n_asked=4)
+        report_options([10], n_trials=2)
     else:
         if "suggestions" in args.parts:
-            report_suggestions(RIVALS, {name: p.n_trials for name, p in PROBLEMS.items()})
+            report_suggestions(RIVALS, {name: PROBLEMS[name].n_trials for name in args.problems})
         if "whole" in args.parts:
             report_whole_study(RIVALS, n_trials=50, repeats=3)
         if "long" in args.parts:
             report_long_study(n_added=980, n_asked=60)
+        if "options" in args.parts:
+            report_options([100, 1000, 10_000, 100_000], n_trials=50)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
 """The tuner on tasks as users bring them: a choice of model, a real reaction, and noisy yields.
 
-Each part prints its rows as they end. None is timed. The reaction needs GPBO_DATA.
+None is timed. The reaction needs GPBO_DATA.
 """
 
-import argparse
 import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from tuning import FIRST_SEED
+from tuning_runs import Record, common_parser, run_all, seeds_of
 
 from bo_space import Candidates, Choice, Integer, Params, Real
 from bo_study import Study, minimize
@@ -26,6 +25,7 @@ MODELS: dict[str, Any] = {
     "n_neighbors": Integer(1, 30, when={"model": "neighbours"}),
     "weights": Choice(["uniform", "distance"], when={"model": "neighbours"}),
 }
+REACTION = Path(os.environ.get("GPBO_DATA", "data"), "reactions/direct_arylation.csv")
 FACTORS = {"heat": Real(20, 100), "hours": Real(1, 9), "ph": Real(4, 9), "load": Real(0, 5)}
 
 
@@ -44,10 +44,18 @@ def digits_error(model: str, **settings: Any) -> float:
 
 
 def optuna_study(
-    sampler: Any, space: dict[str, Any], direction: Any = "minimize"
+    tuner: str, seed: int, space: dict[str, Any], direction: Any = "minimize"
 ) -> tuple[Any, Any]:
     """A study, and a function that asks one of its trials for a point of our space."""
     import optuna
+
+    from bo_optuna import Sampler
+
+    sampler = {
+        "gpbo-in-optuna": Sampler,
+        "optuna-tpe": optuna.samplers.TPESampler,
+        "random": optuna.samplers.RandomSampler,
+    }[tuner](seed=seed)
 
     def point(trial: Any) -> Params:
         for name, p in space.items():
@@ -66,72 +74,36 @@ def optuna_study(
     return optuna.create_study(sampler=sampler, direction=direction), point
 
 
-def choice_of_model(seeds: range, n_trials: int = 40) -> None:
+def choice_of_model(tuner: str, seed: int, n_trials: int) -> Record:
     """SVM, tree or nearest neighbours, each with its own parameters."""
-    from optuna.samplers import TPESampler
-
-    from bo_optuna import Sampler
-
-    def in_optuna(sampler: Any) -> Any:
-        study, point = optuna_study(sampler, MODELS)
+    if tuner == "gpbo":
+        study = minimize(lambda p: digits_error(**p), MODELS, n_trials, seed=seed, progress=False)
+    else:
+        study, point = optuna_study(tuner, seed, MODELS)
         study.optimize(lambda trial: digits_error(**point(trial)), n_trials)
-        return study
-
-    tuners: dict[str, Callable[[int], Any]] = {
-        "gpbo": lambda seed: minimize(
-            lambda params: digits_error(**params), MODELS, n_trials, seed=seed, progress=False
-        ),
-        "gpbo in Optuna": lambda seed: in_optuna(Sampler(seed=seed)),
-        "Optuna TPE": lambda seed: in_optuna(TPESampler(seed=seed)),
-    }
-    for title, run in tuners.items():
-        studies = [run(seed) for seed in seeds]
-        errors = [100 * study.best_value for study in studies]
-        repeats = [n_trials - len({repr(t.params) for t in study.trials}) for study in studies]
-        print(
-            f"digits, {title}: error {mean_and_error(errors, 3)}%, "
-            f"{np.mean(repeats):.1f} repeated trials, at most {max(repeats)}",
-            flush=True,
-        )
+    distinct = len({repr(trial.params) for trial in study.trials})
+    return {"error, %": 100 * study.best_value, "repeated trials": n_trials - distinct}
 
 
-def reaction(seeds: range, n_batches: int = 10) -> None:
+def reaction(tuner: str, seed: int, n_trials: int) -> Record:
     """The best yield so far, in batches of five of the 1,728 measured conditions."""
-    from optuna.samplers import RandomSampler, TPESampler
-
-    path = Path(os.environ.get("GPBO_DATA", "data"), "reactions/direct_arylation.csv")
-    if not path.exists():
-        print(f"reaction: skipped, since there is no {path}")
-        return
-    table = pd.read_csv(path)
+    table = pd.read_csv(REACTION)
     conditions = table.drop(columns="yield")
     yields = dict(zip(conditions.itertuples(index=False), table["yield"], strict=True))
     choices = {name: Choice(column.unique()) for name, column in conditions.items()}
-
-    def ours(space: Any, seed: int) -> list[float]:
+    if tuner in ("gpbo", "gpbo-choices"):
+        space = Candidates(conditions) if tuner == "gpbo" else choices
         study = Study(space, seed, direction="maximize")
-        for _ in range(n_batches):
+        for _ in range(n_trials // 5):
             for trial in study.ask_batch(5):
                 study.tell(trial, yields[tuple(trial.params.values())])
-        return study.to_frame()["value"].tolist()
-
-    def theirs(sampler: Any) -> list[float]:
-        study, point = optuna_study(sampler, choices, "maximize")
-        for _ in range(n_batches):
+    else:
+        study, point = optuna_study(tuner, seed, choices, "maximize")
+        for _ in range(n_trials // 5):
             for trial, params in [(trial := study.ask(), point(trial)) for _ in range(5)]:
                 study.tell(trial, yields[tuple(params.values())])
-        return [trial.value for trial in study.trials]
-
-    tuners: dict[str, Callable[[int], list[float]]] = {
-        "gpbo, Candidates": lambda seed: ours(Candidates(conditions), seed),
-        "gpbo, five Choices": lambda seed: ours(choices, seed),
-        "Optuna TPE": lambda seed: theirs(TPESampler(seed=seed)),
-        "random": lambda seed: theirs(RandomSampler(seed=seed)),
-    }
-    for title, run in tuners.items():
-        best = np.maximum.accumulate([run(seed) for seed in seeds], axis=1)
-        after = [f"{mean_and_error(best[:, n - 1], 1)} after {n}" for n in (20, 30, 50)]
-        print(f"reaction, {title}:", ", ".join(after), flush=True)
+    values: list[Any] = [trial.value for trial in study.trials]
+    return {f"best after {n}": max(values[:n]) for n in (20, 30, n_trials)}
 
 
 def smooth_yield(params: Params) -> float:
@@ -141,55 +113,76 @@ def smooth_yield(params: Params) -> float:
     return 92 * np.exp(-ridge) * (1 - 0.4 * np.exp(-params["load"])) / (1 - 0.4 * np.exp(-5))
 
 
-def coverage(seeds: range, sizes: tuple[int, ...] = (12, 18, 24, 36)) -> None:
-    """How often the 95% interval of `recommend` holds the truth, and its median width."""
-    cases: list[tuple[str, Callable[[Params], float], float, range, tuple[int, ...]]] = [
-        ("yield with noise 2", smooth_yield, 2, seeds, sizes),
-        ("50 with noise 5", lambda params: 50, 5, seeds, sizes[:1]),
-        ("yield without noise", smooth_yield, 0, seeds[:10], sizes),
-    ]
-    for title, truth, noise_std, some_seeds, some_sizes in cases:
-        runs = np.array([_intervals(truth, noise_std, seed, some_sizes) for seed in some_seeds])
-        for size, (holds, widths) in zip(some_sizes, runs.transpose(1, 2, 0), strict=True):
-            held = f"{holds.sum():.0f} of {len(holds)}"
-            print(
-                f"{title}, {size} runs: holds in {held}, width {np.median(widths):.3g}", flush=True
-            )
-
-
-def _intervals(
-    truth: Callable[[Params], float], noise_std: float, seed: int, sizes: tuple[int, ...]
-) -> list[tuple[bool, float]]:
-    noise, study, rows = np.random.default_rng(seed), Study(FACTORS, seed, None, "maximize"), []
-    for size in sizes:
+def coverage(case: str, seed: int, n_trials: int) -> Record:
+    """Whether the 95% interval of `recommend` holds the truth, and its width."""
+    truth, noise_std, most = CASES[case]
+    noise, study, record = np.random.default_rng(seed), Study(FACTORS, seed, None, "maximize"), {}
+    for size in sorted({min(n, most, n_trials) for n in (12, 18, 24, 36)}):
         study.optimize(lambda params: noise.normal(truth(params), noise_std), size, progress=False)
         report = study.recommend()
-        rows.append((report.low <= truth(report.params) <= report.high, report.high - report.low))
-    return rows
+        record[f"holds at {size} runs"] = int(report.low <= truth(report.params) <= report.high)
+        record[f"width at {size} runs"] = report.high - report.low
+    return record
 
 
-def mean_and_error(values: Any, digits: int) -> str:
-    return f"{np.mean(values):.{digits}f} ± {np.std(values) / np.sqrt(len(values)):.{digits}f}"
-
-
-PARTS: dict[str, tuple[Callable[[range], None], int]] = {
-    "digits": (choice_of_model, 10),
-    "reaction": (reaction, 50),
-    "coverage": (coverage, 50),
+# The truth, the noise, and the most runs.
+CASES: dict[str, tuple[Callable[[Params], float], float, int]] = {
+    "yield with noise 2": (smooth_yield, 2, 36),
+    "50 with noise 5": (lambda params: 50, 5, 12),
+    "yield without noise": (smooth_yield, 0, 36),
 }
 
 
+class Part(NamedTuple):
+    """A task, and its rows of the report: tuners, or for the coverage its cases."""
+
+    run: Callable[[str, int, int], Record]
+    rows: list[str]
+    n_seeds: int
+    n_trials: int
+
+
+PARTS = {
+    "digits": Part(choice_of_model, ["gpbo", "gpbo-in-optuna", "optuna-tpe"], 10, 40),
+    "reaction": Part(reaction, ["gpbo", "gpbo-choices", "optuna-tpe", "random"], 50, 50),
+    "coverage": Part(coverage, list(CASES), 50, 36),
+}
+TUNERS = list(dict.fromkeys(PARTS["digits"].rows + PARTS["reaction"].rows))
+
+
+def run_once(part: str, row: str, seed: int, n_trials: int) -> Record:
+    return {"part": part, "row": row, "seed": seed} | PARTS[part].run(row, seed, n_trials)
+
+
+def print_report(records: list[Record]) -> None:
+    """For each row and measure, the mean over seeds with its standard error, and the median."""
+    for (part, row), runs in pd.DataFrame(records).groupby(["part", "row"]):
+        for name, values in runs.drop(columns=["part", "row", "seed"]).dropna(axis=1).items():
+            print(
+                f"{part}, {row}, {name}: {values.mean():.4g} ± {values.sem():.2g}, "
+                f"median {values.median():.4g}, {len(values)} seeds",
+                flush=True,
+            )
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = common_parser(__doc__, TUNERS)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--smoke", action="store_true", help="a tiny run without the reaction")
     args = parser.parse_args()
     if args.smoke:
-        choice_of_model(range(1), n_trials=3)
-        coverage(range(1), sizes=(3,))
+        jobs = [(name, row, 0, 3) for name in ("digits", "coverage") for row in PARTS[name].rows]
+        print_report(list(run_all(run_once, jobs, workers=1)))
         return
-    for run, n_seeds in map(PARTS.__getitem__, args.parts):
-        run(range(FIRST_SEED, FIRST_SEED + n_seeds))
+    for name in args.parts:
+        if name == "reaction" and not REACTION.exists():
+            print(f"reaction: skipped, since there is no {REACTION}")
+            continue
+        part = PARTS[name]
+        rows = [row for row in part.rows if row in args.tuners or row in CASES]
+        seeds = seeds_of(args, part.n_seeds)
+        jobs = [(name, row, seed, part.n_trials) for seed in seeds for row in rows]
+        if jobs:
+            print_report(list(run_all(run_once, jobs, args.workers)))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ def tuning(monkeypatch):
         ("tuning.py", "| Noisy camel"),
         ("tuning_speed.py", "long study"),
         ("tuning_outcomes.py", "Gardner"),
-        ("tuning_tasks.py", "yield without noise, 3 runs"),
+        ("tuning_tasks.py", "yield without noise, holds at 3 runs"),
+        ("tuning_basins.py", "the global basin in 1 seeds"),
     ],
 )
 def test_the_script_runs(script, expected, monkeypatch):
@@ -77,6 +78,14 @@ def test_a_dense_front_all_but_closes_the_hypervolume_gap(tuning, name):
     points = [np.r_[a, b, 0.5, 0.5][: problem.d] for a in line for b in [*line, 0.5]]
     gap = problem.score(np.array([problem.function(x) for x in points]))
     assert 0 < gap < 0.05 * problem.ideal
+
+
+def test_a_rugged_problem_has_no_regret_at_its_centre_which_each_seed_moves(tuning):
+    for name, (_, function, d, _, _) in tuning.RUGGED.items():
+        assert function(np.zeros(d)) == pytest.approx(0, abs=1e-12)
+        first, second = (tuning.problem_of(name, seed) for seed in (0, 1))
+        middle = dict.fromkeys(first.space, 0.0)
+        assert 0 < first.function(middle) != second.function(middle)
 
 
 def test_a_lucky_draw_is_scored_by_its_true_value(tuning):
