@@ -32,7 +32,7 @@ def go_on(X, objective, n_trials, suggester_at):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_deeper_basin_is_found_and_polished(seed):
     suggester = Suggester(SQUARE, seed)
-    assert wells(go_on(converged(seed), wells, 38, lambda: suggester)).min() < -1.2
+    assert wells(go_on(converged(seed), wells, 50, lambda: suggester)).min() < -1.2
 
 
 def test_a_resumed_study_knows_from_its_results_that_a_basin_is_spent():

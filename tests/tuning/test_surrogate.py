@@ -113,7 +113,7 @@ def test_ripples_do_not_hide_the_bowl_that_they_ride_on():
     def bowl(rows):
         return 8 * (rows @ [1, 1] - 1) ** 2 + 2 * (rows @ [1, -1]) ** 2
 
-    surrogate = fitted(bowl(X) + 0.3 * np.sin(X @ [31, 17]) * np.sin(X @ [-17, 31]))
+    surrogate = fitted(bowl(X) + 0.3 * np.sin(X @ [13, 7]) * np.sin(X @ [-7, 13]))
     assert surrogate.kernel.fineness > 3
     assert np.corrcoef(surrogate.mean_at(with_curves(X_NEW)), bowl(X_NEW))[0, 1] > 0.97
 
