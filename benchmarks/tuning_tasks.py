@@ -116,7 +116,8 @@ def smooth_yield(params: Params) -> float:
 def coverage(case: str, seed: int, n_trials: int) -> Record:
     """Whether the 95% interval of `recommend` holds the truth, and its width."""
     truth, noise_std, most = CASES[case]
-    noise, study, record = np.random.default_rng(seed), Study(FACTORS, seed, None, "maximize"), {}
+    noise, study = np.random.default_rng(seed), Study(FACTORS, seed, None, "maximize")
+    record: Record = {}
     for size in sorted({min(n, most, n_trials) for n in (12, 18, 24, 36)}):
         study.optimize(lambda params: noise.normal(truth(params), noise_std), size, progress=False)
         report = study.recommend()
