@@ -210,7 +210,7 @@ def test_a_long_study_compiles_only_when_it_doubles_and_then_never(monkeypatch):
             row = suggester.suggest(X[:n], y[:n], X[:0], n)
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    assert compiled_at - {10} == {65}
+    assert compiled_at <= {10, 65}  # another test may have compiled either
     assert np.linalg.norm(row - OPTIMUM) < 0.02
 
 
