@@ -87,7 +87,7 @@ def many_options(n_options: int, n_trials: int) -> tuple[float, float, float]:
         trial = study.ask()
         seconds.append(time.perf_counter() - start)
         study.tell(trial, effects[range(5), list(trial.params.values())].sum())
-    return max(seconds), sorted(seconds)[-2], peak_megabytes()
+    return max(seconds), max(seconds[int(np.argmax(seconds)) + 1 :], default=0.0), peak_megabytes()
 
 
 def in_new_process(*call: Any) -> tuple[Any, float]:
@@ -122,7 +122,7 @@ def report_long_study(n_added: int, n_asked: int) -> None:
 
 
 def report_options(counts: list[int], n_trials: int) -> None:
-    print("Five Choices: options of each, the ask that compiles, the longest other, peak memory")
+    print("Five Choices: options of each, the ask that compiles, the longest after, peak memory")
     for count in counts:
         first, other, megabytes = in_new_process("many_options", count, n_trials)[0]
         print(f"  {count:7} {first:5.2f} s {1e3 * other:6.0f} ms {megabytes:5.0f} MB")
