@@ -52,6 +52,7 @@ class Propagated(NamedTuple):
 
     sites: Sites
     log_likelihood: float
+    held_out: Belief  # about each row, from the others
 
 
 def propagate(
@@ -75,7 +76,8 @@ def propagate(
         sites, earlier = sites.towards(Sites.matching((mean, variance), evidence)), probabilities
     total = variance + sites.variance
     of_sites = -0.5 * np.sum((sites.value - mean) ** 2 / total + np.log(2 * np.pi * total))
-    return Propagated(sites, float(log_density - of_sites + evidence.log_probability.sum()))
+    log_likelihood = float(log_density - of_sites + evidence.log_probability.sum())
+    return Propagated(sites, log_likelihood, (mean, variance))
 
 
 def latent_gp(gp: GP, latent: int) -> GP:

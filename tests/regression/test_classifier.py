@@ -119,6 +119,15 @@ def test_separable_classes_are_told_apart_without_certainty():
     assert fitted.predict(X).dtype == bool and fitted.score(X, labels) > 0.97
 
 
+def test_several_clear_classes_are_not_stated_timidly():
+    def label(rows):
+        return np.digitize(rows["dose"], [2, 4])
+
+    checked = GPClassifier().fit(X, label(X)).check(X_NEW, label(X_NEW))
+    stated = checked.probabilities.max(axis=1).mean()
+    assert stated == pytest.approx(checked.scores()["accuracy"], abs=0.03)
+
+
 def test_a_class_of_three_rows_is_found_where_it_is_and_rare_elsewhere():
     labels = np.where(X["site"] == "north", "a", "b")
     labels[X["dose"].nlargest(3).index] = "c"

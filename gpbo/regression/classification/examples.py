@@ -27,6 +27,10 @@ class Examples(NamedTuple):
         """Of each class."""
         return np.bincount(self.codes, minlength=len(self.rates))
 
+    def rows(self, index: np.ndarray) -> "Examples":
+        """Some of them, chosen without regard to their classes."""
+        return Examples(self.X[index], self.codes[index], self.gap_variance[:, index], self.rates)
+
     def sample(self, size: int, rng: np.random.Generator) -> "Examples":
         """At most `size` rows, as many of each class as it has: rare ones say the most."""
         if len(self.codes) <= size:
@@ -34,10 +38,7 @@ class Examples(NamedTuple):
         order = rng.permutation(len(self.codes))
         order = order[np.argsort(self.codes[order], kind="stable")]
         turns = np.concatenate([np.arange(count) for count in self.counts])
-        chosen = order[np.argsort(turns, kind="stable")[:size]]
-        sample = Examples(
-            self.X[chosen], self.codes[chosen], self.gap_variance[:, chosen], self.rates
-        )
+        sample = self.rows(order[np.argsort(turns, kind="stable")[:size]])
         return sample._replace(rates=self.rates * sample.counts.clip(1) / self.counts.clip(1))
 
     def evidence(self, belief: Belief) -> Evidence:

@@ -9,7 +9,7 @@ from gpbo.core.hyperparameters import Hyperparameter, flat, with_values
 from gpbo.core.inference import maximize
 from gpbo.core.noise import Noise
 from gpbo.core.process import GP
-from gpbo.core.propagation import ExactSites, Propagated, Sites, propagate
+from gpbo.core.propagation import Belief, ExactSites, Sites, propagate
 from gpbo.core.runtime import blas_threads
 from gpbo.core.units import Column
 from gpbo.regression.beliefs import StudentT
@@ -20,7 +20,7 @@ from gpbo.regression.priors import Structure, with_priors
 from gpbo.regression.starts import starting_values
 
 # In nats a row, gained by the last round.
-TOLERANCE, ROUGH_TOLERANCE = 1e-4, 1e-3
+TOLERANCE, ROUGH_TOLERANCE = 3e-4, 2e-3
 _TYPICAL_VARIANCE, _INTERCEPT_SPREAD = 4.0, 2.5  # of the log odds
 _ROUNDS, _STEPS = 30, 10
 _SETTLED, _SWEEPS = 2e-3, 30
@@ -32,6 +32,7 @@ class ClassifierFit(NamedTuple):
     gp: GP
     sites: Sites
     log_likelihood: float
+    held_out: Belief
     height: float
 
 
@@ -77,7 +78,7 @@ def fit_at(gp: GP, examples: Examples, sites: Sites | None = None) -> Classifier
         sites = examples.sites_under((gp.settled().mean[:, None] + certain, certain))
     with blas_threads(len(examples.codes)), np.errstate(invalid="ignore"):
         held_out = ExactSites.of(examples.X, sites).held_out(gp)
-        result: Propagated = propagate(held_out, examples.evidence, sites, _SETTLED, _SWEEPS)
+        result = propagate(held_out, examples.evidence, sites, _SETTLED, _SWEEPS)
     height = np.nan_to_num(result.log_likelihood + float(compiled_log_prior(gp)), nan=-np.inf)
     return ClassifierFit(gp, *result, height)
 

@@ -20,7 +20,7 @@ from gpbo.regression.saved_file import Arrays, Form, Header
 from kernels import BaseKernel
 
 _NAME, VERSION = "gpbo classifier", 1
-_SCALARS = "from_frame", "target_name", "method", "log_likelihood", "structure"
+_SCALARS = "from_frame", "target_name", "method", "log_likelihood", "structure", "sharpness"
 
 
 def _to_saved_form(settings: Mapping[str, Any], state: ClassifierState) -> tuple[Header, Arrays]:

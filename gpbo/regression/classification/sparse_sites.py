@@ -6,9 +6,8 @@ import numpy as np
 from gp_progress import progress_bar
 from gpbo.core import sparse
 from gpbo.core.conditioned import Conditioned
-from gpbo.core.link import Evidence
 from gpbo.core.process import GP
-from gpbo.core.propagation import Belief, Sites, latent_gp, propagate
+from gpbo.core.propagation import Belief, Propagated, Sites, latent_gp, propagate
 from gpbo.regression.classification.examples import Examples
 
 _SETTLED, _SWEEPS = 3e-3, 10
@@ -16,17 +15,15 @@ _SETTLED, _SWEEPS = 3e-3, 10
 
 def condition_sparsely(
     gp: GP, Z: np.ndarray, examples: Examples, start: Belief, progress: bool
-) -> tuple[list[Conditioned], float]:
-    """Each latent function's posterior, and the log marginal likelihood of the classes.
+) -> tuple[list[Conditioned], Propagated]:
+    """Each latent function's posterior, and the sites behind it.
 
     What the points miss at a row is independent of the other rows, as in Naish-Guzman and Holden
     (2008), so it blurs the row's class as a gap does.
     """
     X, posteriors = examples.X, list[Conditioned]()
     missed = sparse.missed_by(gp.settled(), Z, X)
-
-    def evidence(belief: Belief) -> Evidence:
-        return examples.evidence((belief[0], belief[1] + missed))
+    blurred = examples._replace(gap_variance=examples.gap_variance + missed)
 
     def held_out(sites: Sites) -> tuple[Belief, float]:
         posteriors.clear()
@@ -47,5 +44,6 @@ def condition_sparsely(
         mean, variance = np.stack(beliefs, axis=1)
         return (mean, variance), log_density
 
-    result = propagate(held_out, evidence, examples.sites_under(start), _SETTLED, _SWEEPS)
-    return posteriors, result.log_likelihood
+    result = propagate(held_out, blurred.evidence, examples.sites_under(start), _SETTLED, _SWEEPS)
+    mean, variance = result.held_out
+    return posteriors, result._replace(held_out=(mean, variance + missed))

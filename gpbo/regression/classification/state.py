@@ -39,6 +39,7 @@ class ClassifierState(NamedTuple):
     counts: np.ndarray
     latents: Latents
     sites: Sites | None  # of the training rows, if the method is exact
+    sharpness: float  # a factor on the latent means
     method: str
     log_likelihood: float
     structure: float  # nats gained over the classes' frequencies alone
@@ -66,7 +67,7 @@ class ClassifierState(NamedTuple):
     def most_probable(self, rows: np.ndarray) -> np.ndarray:
         """The classes' probabilities at the latent means, which is quick, for rows without gaps."""
         odds = np.array([latent.gp.mean + latent.mean(rows) for latent in self.latents])
-        return _shares(odds).T
+        return _shares(self.sharpness * odds).T
 
     def probability_band(self, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Quantiles of each class's true probability, as (shares, classes, rows)."""
@@ -86,7 +87,8 @@ class ClassifierState(NamedTuple):
         """The latent means and variances, with what gaps add to both."""
         filled = self.donors.filled(rows)
         added = gap_effects(self.latents, self.donors, rows, filled)
-        return np.add(belief_of(self.latents, filled), added)
+        mean, variance = np.add(belief_of(self.latents, filled), added)
+        return np.array([self.sharpness * mean, variance])
 
 
 def belief_of(latents: Latents, X: np.ndarray) -> Belief:

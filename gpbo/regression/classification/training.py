@@ -20,6 +20,7 @@ from gpbo.regression.classification.mode import (
     fit_at,
 )
 from gpbo.regression.classification.settings import ClassifierSettings
+from gpbo.regression.classification.sharpness import sharpness_of
 from gpbo.regression.classification.sparse_sites import condition_sparsely
 from gpbo.regression.classification.state import (
     ClassifierState,
@@ -76,14 +77,18 @@ def train_classifier(settings: ClassifierSettings, table: LabelledTable) -> Clas
         kernel, negligible = fit.gp.settled().kernel, 0.0 if settings.n_inducing else _NEGLIGIBLE
         Z = inducing_points(X, columns, kernel, n_points, negligible, rng)
         expected = belief_of(_conditioned(fit, sample), X)
-        latents, log_likelihood = condition_sparsely(
+        latents, (_, log_likelihood, held_out) = condition_sparsely(
             fit.gp, Z, examples, expected, settings.progress
         )
     else:
         if sample is not examples:
             sites = examples.sites_under(belief_of(_conditioned(fit, sample), X))
             fit = fit_at(fit.gp, examples, sites)
-        latents, log_likelihood = _conditioned(fit, examples), fit.log_likelihood
+        latents, log_likelihood, held_out = (
+            _conditioned(fit, examples),
+            fit.log_likelihood,
+            fit.held_out,
+        )
     require_finite(log_likelihood, fit.gp)
     return ClassifierState(
         fields=table.fields,
@@ -94,6 +99,7 @@ def train_classifier(settings: ClassifierSettings, table: LabelledTable) -> Clas
         counts=examples.counts,
         latents=latents,
         sites=fit.sites if method == "exact" else None,
+        sharpness=sharpness_of(examples, held_out, rng) if settings.inference == "auto" else 1.0,
         method=method,
         log_likelihood=log_likelihood,
         structure=float(structure),

@@ -5,6 +5,7 @@ failure with a Gaussian pseudo-result, after which it is ordinary regression. Un
 0 and 1, it can grow steep at a sharp edge without ringing. Failures by chance show up as noise.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ def _pseudo_results(gp: GP, points: np.ndarray, succeeded: np.ndarray) -> Exact:
     link, start = Link(gp.noise.variance[None], np.ones(1)), Sites(signs, np.ones_like(signs))
     rows = solver_of(points, signs[0]).rows
     held_out = ExactSites(rows.X, rows.mask, start).held_out(gp._replace(mean=gp.mean[None]))
-    sites, _ = propagate(held_out, lambda it: link.evidence(*it, succeeded), start, SETTLED, SWEEPS)
+    evidence = partial(link.evidence, codes=succeeded)
+    sites = propagate(held_out, lambda it: evidence(*it), start, SETTLED, SWEEPS).sites
     own_variance = np.maximum(sites.variance[0] - gp.noise.variance, 0)
     return solver_of(points, sites.value[0], own_variance)
