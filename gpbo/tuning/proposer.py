@@ -11,7 +11,7 @@ from bo_space import Space
 from bo_trial import Trial
 from gpbo.tuning.console import ctrl_c
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.space.domain import Rule
+from gpbo.tuning.space.domain import Rule, fits
 from gpbo.tuning.storage.database import Storage
 
 Acquisition = Callable[[Any, Any, Any], Any]
@@ -97,10 +97,9 @@ class Proposer:
         """The trials that have a place in the space, and their rows."""
         for trial in trials:
             if trial.number not in self._rows or self._rows[trial.number][0] is not trial:
-                try:
+                row = np.full(self._space.width, np.nan)
+                if fits(self._space, trial.params):
                     row = self._space.encode(trial.params)
-                except (TypeError, ValueError):  # it was cancelled before the space changed
-                    row = np.full(self._space.width, np.nan)
                 self._rows[trial.number] = trial, row
         rows = np.array([self._rows[trial.number][1] for trial in trials])
         rows = rows.reshape(len(trials), self._space.width)

@@ -265,7 +265,7 @@ class Space(Mapping[str, Parameter]):
                 if switch.beyond(value) or switch.snap(np.array(coordinate)) != coordinate:
                     raise ValueError(
                         f"{name!r} applies when {parent}={value!r}, which {switch} never is. "
-                        "Give one of its values, or a list of them."
+                        f"Give one of its values or a list of them, or leave {name!r} out."
                     )
         return conditions
 
