@@ -292,8 +292,8 @@ class GPClassifier(ClassifierMixin, TableEstimator):
 
     Parameters
     ----------
-    kernel : a kernel object, whose variances are those of the log odds, or None for the sum of a
-        plane, a curve for each input, and a Matérn 5/2 of them all.
+    kernel : a kernel object for the latent functions, or None for the sum of a plane, a curve for
+        each input, and a Matérn 5/2 of them all.
     inference : "auto" puts priors on the hyperparameters, and calibrates the probabilities of more
         than two classes on held-out rows; "max_likelihood" does neither.
     method : "exact", "sparse", or "auto" to choose by rows and classes.

@@ -79,8 +79,8 @@ class Link(NamedTuple):
         return [np.tile(log_weight, (_NODES, 1, 1)), z, np.tile(std, (_NODES, 1, 1))]
 
 
-# Within 0.0001 of the logistic function (Monahan and Stefanski, 1992), so latent values are log
-# odds. Under a single Gaussian, one mislabelled row far from the boundary would bend the whole fit.
+# Within 0.0001 of the logistic function (Monahan and Stefanski, 1992), so the latent value of two
+# classes is their log odds. Under a single Gaussian, one mislabelled row would bend the whole fit.
 LOGISTIC = Link(
     np.array([0.907931, 0.577787, 0.364038]) ** -2, np.array([0.2522, 0.58523, 0.16257])
 )

@@ -96,8 +96,7 @@ def _kernel_from(saved: Any, own: Sequence[type[BaseKernel]]) -> Kernel:
     cls = next((given for given in own if given.__name__ == cls), cls)
     if isinstance(cls, str):
         raise ValueError(
-            f"This model uses a kernel of your own. Pass its class: "
-            f"GPRegressor.load(path, kernels=[{cls}])."
+            f"This model uses a kernel of your own. Pass its class: load(path, kernels=[{cls}])."
         )
     return cls(**with_tuples(saved["settings"]))
 

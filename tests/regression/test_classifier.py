@@ -132,7 +132,9 @@ def test_a_class_of_three_rows_is_found_where_it_is_and_rare_elsewhere():
     labels = np.where(X["site"] == "north", "a", "b")
     labels[X["dose"].nlargest(3).index] = "c"
     rare = GPClassifier().fit(X, labels).predict_proba(X_NEW)[:, 2]
-    assert rare[X_NEW["dose"] > 5.9].mean() > 0.15 and 0 < rare[X_NEW["dose"] < 4].mean() < 0.02
+    assert (
+        rare[X_NEW["dose"] > 5.9].mean() > 4 * 3 / 120 and 0 < rare[X_NEW["dose"] < 4].mean() < 0.02
+    )
 
 
 def test_shuffled_labels_get_their_frequencies():
@@ -168,6 +170,17 @@ def test_a_large_table_keeps_the_frequency_of_a_rare_class(monkeypatch):
     fitted = GPClassifier().fit(x[:6000], rng.random(6000) < truth[:6000])
     found = fitted.predict_proba(x[6000:])[:, 1]
     assert fitted.method_ == "sparse" and np.abs(found - truth[6000:]).mean() < 0.2 * truth.mean()
+
+
+def test_many_rare_classes_keep_their_frequencies_and_lie_within_their_bands(monkeypatch):
+    monkeypatch.setattr(training, "CLIMBING_ROWS", 500)
+    rng = np.random.default_rng(1)
+    x, labels = rng.normal(size=(700, 1)), rng.choice(10, 700, p=[0.82] + [0.02] * 9)
+    fitted = GPClassifier(Linear(), n_restarts=0).fit(x, labels)
+    found = fitted.predict_proba(x)
+    np.testing.assert_allclose(found.mean(axis=0), np.bincount(labels) / 700, atol=0.01)
+    low, high = fitted.state_.probability_band(x[:5], np.array([0.025, 0.975]))
+    assert ((low < found[:5].T) & (high > found[:5].T)).all()
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ class LabelledTable(NamedTuple):
 def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> LabelledTable:
     """The training rows."""
     X, fields, from_frame = read_inputs(estimator, X)
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
     labels, name = _read_labels(y, len(X))
     if labels.dtype.kind == "f" and not labels.map(float.is_integer).all():
         raise ValueError(
@@ -79,7 +80,7 @@ def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:
 
 def _as_array(labels: pd.Series, given: Any) -> np.ndarray:
     """In the dtype given, where NumPy has that."""
-    is_plain = isinstance(getattr(given, "dtype", None), np.dtype) and given.dtype != object
+    is_plain = isinstance(getattr(given, "dtype", None), np.dtype) and given.dtype.kind in "biufU"
     return labels.to_numpy(given.dtype if is_plain else None)
 
 

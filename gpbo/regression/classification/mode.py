@@ -1,9 +1,11 @@
 """A classifier's most probable hyperparameters: the sites and a short climb on them, in turn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import minimize
 
 from gpbo.core.hyperparameters import Hyperparameter, flat, with_values
 from gpbo.core.inference import maximize
@@ -13,8 +15,9 @@ from gpbo.core.propagation import Belief, ExactSites, Sites, propagate
 from gpbo.core.runtime import blas_threads
 from gpbo.core.units import Column
 from gpbo.regression.beliefs import StudentT
-from gpbo.regression.classification.examples import Examples, log_odds
+from gpbo.regression.classification.examples import Examples
 from gpbo.regression.classification.settings import ClassifierSettings
+from gpbo.regression.classification.state import Latents, belief_of
 from gpbo.regression.fit import compiled_log_prior
 from gpbo.regression.priors import Structure, with_priors
 from gpbo.regression.starts import starting_values
@@ -24,6 +27,7 @@ TOLERANCE, ROUGH_TOLERANCE = 3e-4, 2e-3
 _TYPICAL_VARIANCE, _INTERCEPT_SPREAD = 4.0, 2.5  # of the log odds
 _ROUNDS, _STEPS = 30, 10
 _SETTLED, _SWEEPS = 2e-3, 30
+_INTERCEPT_ROWS = 4096
 
 
 class ClassifierFit(NamedTuple):
@@ -83,11 +87,39 @@ def fit_at(gp: GP, examples: Examples, sites: Sites | None = None) -> Classifier
     return ClassifierFit(gp, *result, height)
 
 
+def carried_over(
+    gp: GP, latents: Latents, examples: Examples, rng: np.random.Generator
+) -> tuple[GP, Belief]:
+    """A sample's GP and its beliefs at more examples, with intercepts for their mix of classes."""
+    mean, variance = belief_of(latents, examples.X)
+    some = examples.even_sample(_INTERCEPT_ROWS, rng)
+    sample, intercept = examples.rows(some), gp.mean.value
+    weights = (examples.counts / sample.counts.clip(1))[sample.codes]
+    scale = (1 + examples.counts[-len(mean) :]) ** -0.5  # about each intercept's standard error
+
+    def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:
+        shift = scale * steps
+        evidence = sample.evidence((mean[:, some] + shift[:, None], variance[:, some]))
+        pull = shift / _INTERCEPT_SPREAD**2  # holds a class that has no rows
+        return shift @ pull / 2 - evidence.log_probability @ weights, scale * (
+            pull - evidence.slope @ weights
+        )
+
+    shift = scale * minimize(loss, 0 * scale, jac=True, method="L-BFGS-B", options={"gtol": 0.05}).x
+    moved = replace(
+        gp.mean,
+        value=intercept + shift,
+        prior=gp.mean.prior._replace(centre=gp.mean.prior.centre + shift),
+    )
+    return gp._replace(mean=moved), (mean + shift[:, None], variance)
+
+
 def _prior_gp(
     examples: Examples, kernel: Structure, columns: Sequence[Column], inference: str
 ) -> GP:
     """The link holds all the noise. Each of more than two latents has half of a contrast."""
-    usual = log_odds((examples.counts + 0.5) / examples.rates)
+    logs = np.log(examples.counts + 0.5)
+    usual = np.diff(logs) if len(logs) == 2 else logs - logs.mean()
     prior = StudentT(usual, _INTERCEPT_SPREAD)
     mean = Hyperparameter(usual, -np.inf, prior=prior, unit="location")
     learnable = kernel.learnable(columns, _TYPICAL_VARIANCE / min(len(usual), 2))

@@ -12,11 +12,13 @@ from gpbo.regression.drawing import AS_TYPED, TICK_LENGTH, shortened
 
 _MAX_CURVES = 10  # as many as there are colours
 _MAX_COUNTED = 12
+_THINNING = 4  # of a grid, since a band takes many draws at each point
 _BINS = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 1])
 
 
 def plot_along(state: ClassifierState, rows: np.ndarray, k: int, level: float, ax: Axes) -> Axes:
     """The probability of each class, with a band for what is unknown of it."""
+    rows = rows if state.fields[k].categories else rows[::_THINNING]
     probabilities, band = state.probabilities(rows), state.probability_band(rows, central(level))
     shown, curves = _shown_classes(state), []
     for order, code in enumerate(shown):

@@ -17,7 +17,7 @@ from gpbo.regression.table import Field
 from kernels import Kernel
 
 Latents = Sequence[Conditioned]  # the posterior of each latent function
-_BAND_SAMPLES = 400
+_BAND_SAMPLES = 200
 
 
 class LabelledRows(NamedTuple):
@@ -65,15 +65,17 @@ class ClassifierState(NamedTuple):
         )[0]
 
     def most_probable(self, rows: np.ndarray) -> np.ndarray:
-        """The classes' probabilities at the latent means, which is quick, for rows without gaps."""
-        odds = np.array([latent.gp.mean + latent.mean(rows) for latent in self.latents])
-        return _shares(self.sharpness * odds).T
+        """About the classes' probabilities at the latent means: quick, for rows without gaps."""
+        values = self.sharpness * np.array([it.gp.mean + it.mean(rows) for it in self.latents])
+        return softmax(values if len(values) > 1 else np.vstack([0 * values, values]), axis=0).T
 
     def probability_band(self, rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Quantiles of each class's true probability, as (shares, classes, rows)."""
         mean, variance = self._belief(rows)[:, :, None]
         deviations = np.random.default_rng(0).standard_normal((len(mean), _BAND_SAMPLES, 1))
-        return np.quantile(_shares(mean + np.sqrt(variance) * deviations), shares, axis=1)
+        values = (mean + np.sqrt(variance) * deviations).reshape(len(mean), -1)
+        probabilities = LOGISTIC.probabilities(values, np.zeros_like(values))
+        return np.quantile(probabilities.reshape(-1, _BAND_SAMPLES, len(rows)), shares, axis=1)
 
     def table(self, purpose: str) -> LabelledTable:
         """The training rows as they were read."""
@@ -101,8 +103,3 @@ def gap_effects(latents: Latents, donors: Donors, X: np.ndarray, filled: np.ndar
     """How the latent values over the gaps' plausible fillings differ from those at `filled`."""
     shift, variance = np.stack([donors.effect(it.mean, X, filled) for it in latents], axis=1)
     return shift, variance
-
-
-def _shares(odds: np.ndarray) -> np.ndarray:
-    """Known latent values, along the first axis, as about the probabilities that they give."""
-    return softmax(odds if len(odds) > 1 else np.concatenate([0 * odds, odds]), axis=0)

@@ -15,6 +15,7 @@ from gpbo.regression.classification.labels import LabelledTable
 from gpbo.regression.classification.mode import (
     TOLERANCE,
     ClassifierFit,
+    carried_over,
     climbed,
     find_mode,
     fit_at,
@@ -26,7 +27,6 @@ from gpbo.regression.classification.state import (
     ClassifierState,
     LabelledRows,
     Latents,
-    belief_of,
     gap_effects,
 )
 from gpbo.regression.default_kernel import DefaultKernel
@@ -62,34 +62,37 @@ def train_classifier(settings: ClassifierSettings, table: LabelledTable) -> Clas
     own = settings.kernel and [settings.kernel.as_written(columns)]
     kernels = own or DefaultKernel.readings(X, columns, range(len(columns)))
     size = max(_SCREENING_ROWS, min(n, 2 * afforded(CLIMBING_ROWS)) // 8)
-    screened = examples.sample(size if n > 1.5 * size else n, rng)
+    screened = examples.rows(examples.even_sample(size if n > 1.5 * size else n, rng))
     fit = find_mode(screened, kernels, columns, settings, rng)
     require_finite(fit.height, fit.gp)
 
     latents = _conditioned(fit, screened)
     examples = examples._replace(gap_variance=gap_effects(latents, donors, table.X, X)[1])
-    sample = examples.sample(afforded(CLIMBING_ROWS), rng)
-    start = fit.gp if len(screened.X) == n else revived(fit.gp)
-    fit = climbed(start, sample, TOLERANCE, sample.sites_under(belief_of(latents, sample.X)))
+    sample = examples.rows(examples.even_sample(afforded(CLIMBING_ROWS), rng))
+    if len(screened.X) < n:
+        start, expected = carried_over(revived(fit.gp), latents, sample, rng)
+        fit = climbed(start, sample, TOLERANCE, sample.sites_under(expected))
+    else:
+        fit = climbed(fit.gp, sample, TOLERANCE, fit.sites)
     structure = fit.log_likelihood - xlogy(sample.counts, sample.counts / len(sample.X)).sum()
 
+    gp, expected = fit.gp, fit.held_out
+    if len(sample.X) < n:
+        gp, expected = carried_over(gp, _conditioned(fit, sample), examples, rng)
     if method == "sparse":
-        kernel, negligible = fit.gp.settled().kernel, 0.0 if settings.n_inducing else _NEGLIGIBLE
-        Z = inducing_points(X, columns, kernel, n_points, negligible, rng)
-        expected = belief_of(_conditioned(fit, sample), X)
+        negligible = 0.0 if settings.n_inducing else _NEGLIGIBLE
+        Z = inducing_points(X, columns, gp.settled().kernel, n_points, negligible, rng)
         latents, (_, log_likelihood, held_out) = condition_sparsely(
-            fit.gp, Z, examples, expected, settings.progress
+            gp, Z, examples, expected, settings.progress
         )
     else:
-        if sample is not examples:
-            sites = examples.sites_under(belief_of(_conditioned(fit, sample), X))
-            fit = fit_at(fit.gp, examples, sites)
+        fit = fit_at(gp, examples, examples.sites_under(expected)) if len(sample.X) < n else fit
         latents, log_likelihood, held_out = (
             _conditioned(fit, examples),
             fit.log_likelihood,
             fit.held_out,
         )
-    require_finite(log_likelihood, fit.gp)
+    require_finite(log_likelihood, gp)
     return ClassifierState(
         fields=table.fields,
         columns=columns,

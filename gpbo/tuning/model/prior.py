@@ -66,9 +66,7 @@ def prior_gp(
         waves=log_normal(-1.0, 2.0, -12, 7),
         wave_scale=log_normal(-1.5, 0.7, -4, 1),
         smoothness=log_normal(0.0, 2.0, -6, 6),
-        fineness=positive(
-            0.7, 0, 4, Gamma(-0.8, 0.0)
-        ),  # any depth of detail, the less the likelier
+        fineness=positive(0.7, 0, 4, Gamma(-0.8, 0.0)),  # the less detail, the likelier
         scales=positive(np.full(1 + len(is_choice), scale), -5, 5, _AlikeScales(scale)),
         gain=replace(positive(0.0, -9, 4, stance.gain or Gamma(0.0, 0.0)), free=bool(stance.gain)),
         is_choice=is_choice,

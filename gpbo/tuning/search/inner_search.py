@@ -14,6 +14,7 @@ from jax import Array
 
 from bo_space import Space
 from gpbo.core.linalg import pad_rows
+from gpbo.core.runtime import quick_jit
 from gpbo.tuning.search.acquisition import Acquisition, Beliefs, cost
 from gpbo.tuning.search.beliefs import Leads
 from gpbo.tuning.space.domain import Domain
@@ -30,8 +31,8 @@ class InnerSearch:
     """The search for one acquisition, compiled when first used."""
 
     def __init__(self, acquisition: Acquisition) -> None:
-        self._cost = jax.jit(partial(cost, acquisition))
-        self._descend = jax.jit(partial(_descend, acquisition))
+        self._cost = quick_jit(partial(cost, acquisition))
+        self._descend = quick_jit(partial(_descend, acquisition))
 
     def ranked_rows(
         self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
