@@ -280,7 +280,7 @@ def test_the_default_kernel_can_be_passed_back():
 def test_validation_refits_on_folds_and_scores_held_out_rows():
     X, y, _ = sine()
     model, errors = GPRegressor().fit(X, y), []
-    for test in np.array_split(np.random.default_rng(0).permutation(150), 5):
+    for test in np.random.default_rng(0).permutation(150).reshape(-1, 5).T:
         fold = GPRegressor().fit(np.delete(X, test, axis=0), np.delete(y, test))
         errors += list(fold.predict(X[test]) - y[test])
     scores = model.validate()
