@@ -26,12 +26,13 @@ def find_level_shifts(X: np.ndarray, errors: Errors, timeline: Timeline) -> list
     if not len(after) or not (typical := 1.48 * np.median(np.abs(onward[after]))):
         return []
     evidence = np.abs(onward[after]) / typical
-    stretches = label(evidence > _STANDS_OUT / 2)[0]
-    clear = np.unique(stretches[evidence > _STANDS_OUT])
-    tops = sorted(
-        (k for (k,) in maximum_position(evidence, stretches, clear)), key=lambda k: -evidence[k]
-    )
-    return pd.unique((times[after[tops]] + times[after[tops] - 1]) / 2)[:_MAX_SHIFTS].tolist()
+    stretches, count = label(evidence > _STANDS_OUT / 2)
+    tops = [k for (k,) in maximum_position(evidence, stretches, np.arange(1, count + 1))]
+    heights = pd.Series(evidence[tops], (times[after[tops]] + times[after[tops] - 1]) / 2)
+    heights = heights.groupby(level=0).max().nlargest(_MAX_SHIFTS + 1)
+    # Where jumps are many they are the series' habit, and must stay in what a forecast expects.
+    usual = heights.iloc[_MAX_SHIFTS:].to_numpy().max(initial=_STANDS_OUT / 2)
+    return heights.index[heights > 2 * usual].tolist()
 
 
 def agreeing_ends(X: np.ndarray, errors: Errors, timeline: Timeline) -> np.ndarray:

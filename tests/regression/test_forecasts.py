@@ -9,6 +9,9 @@ from statsmodels.datasets import co2
 
 import gp_plots
 from gp_model import GPRegressor
+from gpbo.core.state_space import Timeline
+from gpbo.regression.level_shifts import find_level_shifts
+from gpbo.regression.outliers import Errors
 from gpbo.regression.series import find_series
 from gpbo.regression.table import encode, learn_fields
 from kernels import Cycle
@@ -178,6 +181,18 @@ def test_a_level_shift_lasts(size, months):
     assert np.abs(model.predict(FUTURE) - truth[120:]).max() < 3
     before = f"{MONTHS['date'][119 - months]:%Y-%m}"
     assert f"{'jump' if size > 0 else 'drop'} at {before}" in model.description_
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"), [([9], [49.5]), ([9] * 6, []), ([30] + [9] * 6, [49.5])]
+)
+def test_a_jump_is_a_shift_only_if_it_stands_out_from_the_other_jumps(sizes, expected):
+    steps = np.random.default_rng(0).normal(size=400)
+    steps[50 * np.arange(1, len(sizes) + 1)] = sizes
+    # A random walk's held-out errors are half the difference between its steps in and out.
+    held_out = -np.diff(steps, append=0) / 2
+    errors = Errors(held_out, np.zeros(400), np.full(400, 0.5**0.5), np.ones(400))
+    assert find_level_shifts(np.arange(400.0)[:, None], errors, Timeline(0)) == expected
 
 
 def test_a_trend_that_has_turned_is_not_called_rising():
