@@ -94,7 +94,7 @@ class Study:
     ) -> None:
         space, start = Space.of(space), as_points(start)
         Goal(direction).check_acquisition(acquisition)
-        seed = _whole_number("seed", seed, least=0)
+        seed = None if seed is None else _whole_number("seed", seed, least=0)
         storage = open_study(path, space, direction, seed, allowed, limits, noise_std, start)
         if changes := space.differences(storage.space):
             notify(f"{storage.name} keeps its updated space: {'; '.join(changes)}.")
@@ -448,8 +448,10 @@ def _check_run(
         raise TypeError(f"objective must be a function of a dict of parameters, not {objective!r}.")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (study, trial), not {callback!r}.")
-    _whole_number("n_trials", n_trials, least=0)
-    _whole_number("n_parallel", n_parallel, least=1)
+    if n_trials is not None:
+        _whole_number("n_trials", n_trials, least=0)
+    if n_parallel is not None:
+        _whole_number("n_parallel", n_parallel, least=1)
     if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
         raise ValueError(f"timeout must be a number of seconds, not {timeout!r}.")
     if trial_timeout is not None and not (
@@ -462,9 +464,7 @@ def _check_run(
         raise ValueError("Nothing would end this run. Pass n_trials, a timeout or a callback.")
 
 
-def _whole_number(name: str, value: object, least: int) -> int | None:
-    if value is None:
-        return None
+def _whole_number(name: str, value: object, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
     return int(value)

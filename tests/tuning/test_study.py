@@ -140,6 +140,7 @@ def test_a_new_parameter_needs_its_value_so_far():
         (lambda study: study.tell(1, {"value": 1, "note": "ok"}), "outcome 'note' must be one"),
         (lambda study: study.enqueue({"heat": 30}), "no value for"),
         (lambda study: study.ask_batch(0), "size must be"),
+        (lambda study: study.ask_batch(None), "size must be"),
         (lambda study: study.recommend(level=95), "between 0 and 1"),
     ],
 )
