@@ -131,10 +131,16 @@ class Predictive(NamedTuple):
         """(terms, rows): one draw's mean, then orthogonal parts of its deviation from the mean."""
         if self.warp.is_identity and not np.any(self.tail_weight):
             return np.array([self.mean[draw], self.std[draw]])
-        terms = (self._values(draw, _NODES) @ _TO_HERMITE).T
-        if self.latent:  # the average of many measurements has the mean of one
-            terms[0] = self._replace(latent=False)._values(draw, _NODES) @ _WEIGHTS
-        return terms
+        if not self.latent:
+            return (self._values(draw, _NODES) @ _TO_HERMITE).T
+        measured = self._replace(latent=False)
+        terms = (measured._values(draw, _NODES) @ _TO_HERMITE).T
+        if np.any(self.tail_weight):  # the average of many measurements has the mean of one
+            return np.vstack([terms[0], (self._values(draw, _NODES) @ _TO_HERMITE).T[1:]])
+        # Averaging out Gaussian noise damps the k-th term by a k-th power (Mehler's formula).
+        total = self.variance[draw] + self.noise[draw]
+        share = np.sqrt(self.variance[draw] / np.where(total > 0, total, 1.0))
+        return terms * share ** np.arange(len(terms))[:, None]
 
     def _values(self, draw: int, deviations: np.ndarray) -> np.ndarray:
         """(rows, k): one draw's values in the target's units, at these normal deviations."""
