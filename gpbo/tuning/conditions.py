@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 MOST_VALUES = 64  # of a parameter that others depend on; more would explain anything by chance
@@ -18,7 +19,7 @@ Declarations = Mapping[str, Declared]  # in the order of their use
 
 
 class Variant(NamedTuple):
-    """A parameter under one definition, and the values of a parent for which it applies."""
+    """A parameter under one definition, and the values of its parents for which it applies."""
 
     name: str
     definition: Any
@@ -87,11 +88,19 @@ def _condition(
     parents: list[str],
     values: Mapping[str, Sequence[float]],
 ) -> dict[str, list[float]] | None:
-    """The values of the first parent that decides which trials have the parameter."""
-    for parent in parents:
-        having = {trial[parent].value for trial in trials if name in trial}
-        without = [t[parent].value if parent in t else None for t in trials if name not in t]
-        if without and having.isdisjoint(without):
-            # A value that no trial has had yet may well need the parameter.
-            return {parent: [value for value in values[parent] if value not in without]}
+    """The values of the first parent, or else pair, that decide which trials have the parameter."""
+    without = [trial for trial in trials if name not in trial]
+    if not without:
+        return None
+    having = {p: {trial[p].value for trial in trials if name in trial} for p in parents}
+    for group in chain(combinations(parents, 1), combinations(parents, 2)):
+        barring = [[p for p in group if p not in t or t[p].value not in having[p]] for t in without]
+        if all(barring):
+            # A value that no trial is known to have been barred by may well need the parameter.
+            barred = {
+                (p, trial[p].value)
+                for trial, (p, *others) in zip(without, barring, strict=True)
+                if p in trial and not others
+            }
+            return {p: [value for value in values[p] if (p, value) not in barred] for p in group}
     return None

@@ -159,6 +159,18 @@ def test_a_condition_outlasts_a_widening_of_its_parent():
         assert trial.system_attrs["gpbo:suggestion"] == trial.params
 
 
+def test_a_parameter_may_need_two_others_at_once():
+    def objective(trial):
+        deep, wide = (trial.suggest_categorical(name, [False, True]) for name in ("deep", "wide"))
+        return deep + wide + (trial.suggest_int("heads", 1, 6) if deep and wide else 0)
+
+    study = optuna.create_study(sampler=Sampler(seed=0), direction="maximize")
+    for deep, wide in [(True, True), (True, False), (False, True)]:
+        study.enqueue_trial({"deep": deep, "wide": wide})
+    study.optimize(objective, n_trials=9)
+    assert len({repr(trial.params) for trial in study.trials}) == 9
+
+
 def test_a_range_that_differs_by_branch_can_be_edited_too():
     def objective(trial):
         if trial.suggest_categorical("model", ["a", "b"]) == "a":
