@@ -28,7 +28,9 @@ def median_seconds(job: Callable[[], Any], repeats: int) -> float:
 
 def in_new_process(job: Callable[..., Result], *arguments: Any) -> Result:
     """Run a job where nothing is compiled yet, and where the peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("forkserver")  # a spawned one inherits its parent's peak
+    context.set_forkserver_preload([])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(job, *arguments).result()
 
 
