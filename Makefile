@@ -60,6 +60,8 @@ refresh: $(VENV)/.installed-checks
 	cp $(addprefix build/studies/,$(STUDIES)) .
 	cp $(addprefix build/,$(wildcard examples/*.ipynb)) examples/
 	cp build/studies/surrogate.png docs/images/studies.png
+	$(RUN) nbconvert --to markdown --output-dir build/figures examples/forecast_a_series.ipynb
+	cp build/figures/forecast_a_series_files/forecast_a_series_2_0.png docs/images/forecast.png
 
 lint: $(VENV)/.installed-checks
 	$(RUN) ruff check
@@ -70,6 +72,7 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" benchmarks/small_tables.py
 	"$(BENCH_VENV)/bin/python" benchmarks/fitting.py
 	"$(BENCH_VENV)/bin/python" benchmarks/forecasting.py
+	"$(BENCH_VENV)/bin/python" benchmarks/classes.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py --set rugged
 	"$(BENCH_VENV)/bin/python" benchmarks/tuning_basins.py
