@@ -7,7 +7,7 @@ import moocore
 import numpy as np
 import pytest
 from scipy.integrate import quad
-from scipy.stats import norm, truncnorm
+from scipy.stats import norm, qmc, t, truncnorm
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from bo_space import Choice, Real, Space
@@ -189,7 +189,7 @@ def test_the_expected_hypervolume_gain_matches_sampling_in_the_objectives_own_un
     front = front_of(warp.apply(u), warp.apply(np.ones(count)), [warp] * count)
     reference = warp.invert(front.edges[:, 12])
     mean, stdev = warp.apply(np.full(count, 0.6)), warp.slope(np.full(count, 0.6)) * 0.1
-    draws = warp.invert(np.random.default_rng(0).normal(mean, stdev, (3000, count)))
+    draws = warp.invert(mean + stdev * t.ppf(qmc.Sobol(count, rng=0).random(4096), 4))
     after = [moocore.hypervolume(np.vstack([u, draw]), ref=reference) for draw in draws]
     expected = np.mean(after) - moocore.hypervolume(u, ref=reference)
     gain = expected_hypervolume_gain(front, mean[:, None], stdev[:, None])

@@ -4,8 +4,10 @@ The room that nothing beats yet, up to a reference point, is cut into boxes. A r
 ∏ₖ (upperₖ − max(lowerₖ, yₖ))₊ from each. The objectives are independent, so the expectation is a
 product too, and each factor is ∫ P(yₖ < t) dt across the box (Yang et al., 2019).
 
-Beliefs are Gaussian in warped units, while volume counts in the objectives' own. Between two
-neighbouring corners the warp is taken as straight.
+Beliefs are taken as Student's t with four degrees of freedom: a front always has a small, sure gain
+to offer, for which a Gaussian would pass over a better front where it wrongly expects none. They
+are in warped units, while volume counts in the objectives' own. Between two neighbouring corners
+the warp is taken as straight.
 """
 
 from collections.abc import Sequence
@@ -14,7 +16,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import erfc
 
 from gpbo.core.linalg import pad_rows, padded_size
 from gpbo.core.warp import Warp
@@ -79,9 +80,8 @@ def expected_hypervolume_gain(front: Front, mean: Array, stdev: Array) -> Array:
     count = len(front.edges)
     mean, stdev = mean[:count, None], stdev[:count, None]
     z = (front.edges[:, :, None] - mean) / stdev
-    # φ(z) + zΦ(z), and a trace of a heavier tail, which keeps a slope where that underflows.
-    below = jnp.exp(-(z**2) / 2) / np.sqrt(2 * np.pi) + z * erfc(-z / np.sqrt(2)) / 2
-    below = stdev * (below + 1e-20 * jnp.exp(jnp.arcsinh(z)))
+    # The integral of the t's distribution function, (z + √(z² + 4))² / 4√(z² + 4), stably.
+    below = stdev * jnp.exp(2 * jnp.arcsinh(z / 2)) / jnp.sqrt(z**2 + 4)
     cells = front.slopes[:, :, None] * jnp.diff(below, axis=1, prepend=0.0)
     reached = jnp.pad(jnp.cumsum(cells, axis=1), ((0, 0), (1, 0), (0, 0)))
     volumes: Any = 1.0
