@@ -7,6 +7,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,22 @@ from tuning_runs import Record, common_parser, geometric_mean, run_all, seeds_of
 Objective = Callable[[np.ndarray], list[float]]
 
 
-def gpbo(problem: Problem, objective: Objective, seed: int) -> None:
-    """`minimize` with its defaults. It is not told the reference point."""
+def gpbo(problem: Problem, objective: Objective, seed: int, is_told: bool = False) -> None:
+    """`minimize` with its defaults. If it is told the reference point, that is as limits."""
     from bo_space import Real
     from bo_study import minimize
 
     names = [f"f{k}" for k in range(problem.n_objectives + problem.n_constraints)]
+    limits = dict.fromkeys(names[problem.n_objectives :], (None, 0.0))
+    if is_told:
+        limits |= {name: (None, end) for name, end in zip(names, problem.reference, strict=False)}
     minimize(
         lambda params: dict(zip(names, objective(np.array([*params.values()])), strict=True)),
         {f"x{k}": Real(0, 1) for k in range(problem.d)},
         problem.n_trials,
         seed=seed,
         direction=dict.fromkeys(names[: problem.n_objectives], "minimize"),
-        limits=dict.fromkeys(names[problem.n_objectives :], (None, 0)),
+        limits=limits,
         progress=False,
     )
 
@@ -100,7 +104,12 @@ def botorch_acquisition(problem: Problem, model: Any, gains: Any) -> Any:
     )
 
 
-TUNERS = {"optuna-gp": optuna_gp, "botorch": botorch, "gpbo": gpbo}
+TUNERS: dict[str, Callable[[Problem, Objective, int], None]] = {
+    "optuna-gp": optuna_gp,
+    "botorch": botorch,
+    "gpbo": gpbo,
+    "gpbo-told": partial(gpbo, is_told=True),
+}
 
 
 def run_once(tuner: str, problem: Problem, seed: int) -> Record:
