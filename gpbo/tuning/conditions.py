@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import chain, combinations
 from typing import Any, NamedTuple
 
-MOST_VALUES = 64  # of a parameter that others depend on; more would explain anything by chance
+MOST_VALUES = 64  # of what a parameter depends on; more would explain anything by chance
 
 
 class Declared(NamedTuple):
@@ -93,14 +93,11 @@ def _condition(
     if not without:
         return None
     having = {p: {trial[p].value for trial in trials if name in trial} for p in parents}
-    for group in chain(combinations(parents, 1), combinations(parents, 2)):
-        barring = [[p for p in group if p not in t or t[p].value not in having[p]] for t in without]
-        if all(barring):
-            # A value that no trial is known to have been barred by may well need the parameter.
-            barred = {
-                (p, trial[p].value)
-                for trial, (p, *others) in zip(without, barring, strict=True)
-                if p in trial and not others
-            }
-            return {p: [value for value in values[p] if (p, value) not in barred] for p in group}
+    pairs = combinations(parents, 2)
+    small = ((p, q) for p, q in pairs if len(values[p]) * len(values[q]) <= MOST_VALUES)
+    for group in chain(combinations(parents, 1), small):
+        if all(any(p not in t or t[p].value not in having[p] for p in group) for t in without):
+            # A value that no trial has had yet may well need the parameter.
+            barred = {p: {t[p].value for t in without if p in t} - having[p] for p in group}
+            return {p: [value for value in values[p] if value not in barred[p]] for p in group}
     return None

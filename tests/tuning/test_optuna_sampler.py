@@ -161,14 +161,14 @@ def test_a_condition_outlasts_a_widening_of_its_parent():
 
 def test_a_parameter_may_need_two_others_at_once():
     def objective(trial):
-        deep, wide = (trial.suggest_categorical(name, [False, True]) for name in ("deep", "wide"))
-        return deep + wide + (trial.suggest_int("heads", 1, 6) if deep and wide else 0)
+        a, b = (trial.suggest_int(name, 0, 2) for name in "ab")
+        return a + b + (trial.suggest_int("heads", 1, 3) if a == b == 0 else 0)
 
     study = optuna.create_study(sampler=Sampler(seed=0), direction="maximize")
-    for deep, wide in [(True, True), (True, False), (False, True)]:
-        study.enqueue_trial({"deep": deep, "wide": wide})
-    study.optimize(objective, n_trials=9)
-    assert len({repr(trial.params) for trial in study.trials}) == 9
+    for a, b in [(0, 0), (0, 1), (1, 0), (2, 2)]:
+        study.enqueue_trial({"a": a, "b": b})
+    study.optimize(objective, n_trials=11)
+    assert len({repr(trial.params) for trial in study.trials}) == 11
 
 
 def test_a_range_that_differs_by_branch_can_be_edited_too():
