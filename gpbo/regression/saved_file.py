@@ -15,6 +15,7 @@ Header = dict[str, Any]
 Arrays = dict[str, Any]
 
 _ESTIMATORS = {"gpbo model": "GPRegressor", "gpbo classifier": "GPClassifier"}
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError, RuntimeError
 
 
 class Form(NamedTuple):
@@ -34,7 +35,8 @@ def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with temporary.open("wb") as file:
-            np.savez_compressed(file, header=text, **arrays)
+            # The header comes last, since damage to a zip's directory can hide all later members.
+            np.savez_compressed(file, **arrays, header=text)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
@@ -47,10 +49,13 @@ def read(path: str | os.PathLike[str], name: str) -> tuple[Header, Arrays]:
     wanted = _ESTIMATORS[name]
     with open(path, "rb") as file:
         try:
-            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if damaged := archive.zip.testzip():  # NumPy would parse a member before its checksum
+                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+            arrays = dict(archive)
             header = json.loads(arrays["header"].tobytes())
             found = _ESTIMATORS[header["format"]]
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, ValueError) as error:
+        except _DAMAGE as error:
             raise ValueError(
                 f"{path} is not a saved {wanted}, or is truncated or damaged ({error})."
             ) from error

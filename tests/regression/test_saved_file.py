@@ -12,7 +12,7 @@ import pytest
 from own_kernels import Cauchy
 
 from gp_model import GPRegressor, convert_pickle
-from gpbo.regression import saved_form
+from gpbo.regression import saved_file, saved_form
 from kernels import Linear, Matern
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -167,6 +167,20 @@ def test_a_truncated_damaged_or_foreign_file_is_refused(model, tmp_path):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="truncated or damaged"):
             GPRegressor.load(path)
+
+
+def test_damage_anywhere_in_an_array_or_its_description_is_refused_or_harmless(tmp_path):
+    path, values = tmp_path / "model", np.random.default_rng(0).random(1000)
+    saved_file.write(path, {"format": saved_form.FORMAT}, {"values": values})
+    whole = path.read_bytes()
+    for k in [*range(500), *range(len(whole) - 200, len(whole))]:
+        path.write_bytes(whole[:k] + bytes([whole[k] ^ 1]) + whole[k + 1 :])
+        try:
+            arrays = saved_file.read(path, saved_form.FORMAT)[1]
+        except ValueError as error:
+            assert "truncated or damaged" in str(error)
+        else:
+            np.testing.assert_array_equal(arrays["values"], values)
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
