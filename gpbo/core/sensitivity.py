@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 _MAX_GROUPS = 96
+_AT_ONCE = 12  # groups in one prediction, since each call has a cost that grows with the inputs
 
 
 def total_effects(
@@ -15,21 +16,25 @@ def total_effects(
     These are Sobol's total effects, scaled to sum to 1, or all 0 for a flat prediction. Unlike
     inverse length scales they mean the same for every kernel and every kind of input.
 
-    Very many inputs are changed in groups. The group that matters most is halved again and again,
-    which singles out the inputs that matter; the others share their group's effect.
+    Very many inputs are changed in groups. The groups that matter most are halved again and
+    again, which singles out the inputs that matter; the others share their group's effect.
     """
     unchanged, effects = predict(rows), np.zeros(rows.shape[1])
 
-    def measure(group: np.ndarray) -> np.ndarray:
-        changed = rows.copy()
-        changed[:, group] = others[:, group]
-        effects[group] = np.mean((predict(changed) - unchanged) ** 2) / len(group)
-        return group
+    def measured(groups: list[np.ndarray]) -> list[np.ndarray]:
+        for start in range(0, len(groups), _AT_ONCE):
+            batch = groups[start : start + _AT_ONCE]
+            changed = [np.where(np.isin(range(len(effects)), it), others, rows) for it in batch]
+            predictions = np.split(predict(np.vstack(changed)), len(batch))
+            for group, prediction in zip(batch, predictions, strict=True):
+                effects[group] = np.mean((prediction - unchanged) ** 2) / len(group)
+        return groups
 
     varied = np.flatnonzero((rows != others).any(axis=0))
-    n_groups = len(varied) if len(varied) <= _MAX_GROUPS else _MAX_GROUPS // 8
-    groups = [measure(group) for group in np.array_split(varied, n_groups)] if n_groups else []
+    n_groups = len(varied) if len(varied) <= _MAX_GROUPS else _AT_ONCE
+    groups = measured(np.array_split(varied, n_groups)) if n_groups else []
     while len(groups) < min(len(varied), _MAX_GROUPS):
         groups.sort(key=lambda group: (len(group) > 1, effects[group].sum()))
-        groups += map(measure, np.array_split(groups.pop(), 2))
+        largest = [groups.pop() for _ in range(_AT_ONCE // 2) if len(groups[-1]) > 1]
+        groups += measured([half for group in largest for half in np.array_split(group, 2)])
     return effects / (effects.sum() or 1.0)
