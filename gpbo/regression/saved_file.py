@@ -49,10 +49,10 @@ def read(path: str | os.PathLike[str], name: str) -> tuple[Header, Arrays]:
     wanted = _ESTIMATORS[name]
     with open(path, "rb") as file:
         try:
-            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            if damaged := archive.zip.testzip():  # NumPy would parse a member before its checksum
+            # NumPy would parse a member before it reaches the checksum.
+            if damaged := zipfile.ZipFile(file).testzip():
                 raise zipfile.BadZipFile(f"{damaged} fails its checksum")
-            arrays = dict(archive)
+            arrays = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
             header = json.loads(arrays["header"].tobytes())
             found = _ESTIMATORS[header["format"]]
         except _DAMAGE as error:
