@@ -87,13 +87,17 @@ def test_kills_at_random_moments_lose_and_repeat_no_finished_trial(scripts):
     assert sorted(os.listdir()) == ["calls", "stored", "study.db"]
 
 
-@pytest.mark.parametrize("statement", ["BEGIN", "CREATE TABLE trials", "INSERT INTO spaces"])
+@pytest.mark.parametrize(
+    "statement", ["BEGIN", "CREATE TABLE trials", "INSERT INTO spaces", "COMMIT"]
+)
 def test_a_kill_while_the_file_is_created_does_no_harm(scripts, statement):
     script = """
         import sqlite3
+        from bo_space import Choice
 
         def die_at(statement):
-            if statement.startswith(sys.argv[1]):
+            is_written = statement != "COMMIT" or os.path.getsize("study.db")
+            if statement.startswith(sys.argv[1]) and is_written:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         def connect(*args, real=sqlite3.connect, **kwargs):
@@ -102,7 +106,8 @@ def test_a_kill_while_the_file_is_created_does_no_harm(scripts, statement):
             return database
 
         sqlite3.connect = connect
-        Study(LINE, path="study.db")
+        # Larger than SQLite's cache, so that pages reach the file before its header does.
+        Study({"x": Choice(["a", "b" * 3_000_000])}, path="study.db")
     """
     assert scripts.run(script, statement) == -signal.SIGKILL
     Study(LINE, path="study.db").add({"x": 0.5}, 1)

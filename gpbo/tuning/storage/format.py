@@ -74,7 +74,9 @@ def is_study_or_empty(path: Path) -> bool:
     """Judge a file by its header, since even opening a foreign database can rewrite it."""
     with path.open("rb") as file:
         header = file.read(72)
-    return not header or header[68:] == APPLICATION_ID
+    # Before its first commit, a large study has pages in the file, no header, and a journal.
+    is_uncommitted = not any(header) and Path(f"{path}-journal").exists()
+    return not header or is_uncommitted or header[68:] == APPLICATION_ID
 
 
 def version(database: sqlite3.Connection) -> int:
