@@ -13,7 +13,6 @@ import copy
 import math
 import numbers
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -231,7 +230,7 @@ class Study:
             self._storage.goal.require(result)
             if params is not None:
                 told = self._records.moved(told.remembered(), params)
-            told = replace(told, info=info, seconds=time.time() - told.started)
+            told = replace(told, info=info, seconds=told.now() - told.started)
             return self._storage.save(self._storage.goal.ended(told, result))
 
     def add(

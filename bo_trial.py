@@ -96,6 +96,10 @@ class Trial:
             self, params=params, outcomes=dict(self.outcomes), info=info, history=history
         )
 
+    def now(self) -> float:
+        """The Unix time, but never before the trial's start, since a clock may be set back."""
+        return max(time.time(), self.started)
+
     def handed_out(self) -> "Trial":
         """This trial, starting now."""
         return replace(self, queued=False, started=time.time())
@@ -120,7 +124,7 @@ class Trial:
         return replace(self, history=[*self.history, version | {"replaced": time.time()}])
 
     def _ended(self, status: Status) -> "Trial":
-        finished = self.finished or time.time()
+        finished = self.finished or self.now()
         return replace(self, status=status, value=None, owner=None, queued=False, finished=finished)
 
 

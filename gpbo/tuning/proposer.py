@@ -109,6 +109,7 @@ class Proposer:
 
 def _declined(trials: list[Trial]) -> list[Trial]:
     """The suggestions cancelled since the latest result, which the same model would make again."""
-    latest = max((t.finished or 0.0 for t in trials if t.is_finished), default=0.0)
+    times, now = (t.finished or 0.0 for t in trials if t.is_finished), time.time()
+    latest = max((t for t in times if t <= now), default=0.0)  # the clock may have been set back
     cancelled = (t for t in trials if t.status == "cancelled" and not t.history)
     return [trial for trial in cancelled if (trial.finished or 0.0) >= latest]

@@ -4,8 +4,10 @@ import math
 import pickle
 import shutil
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ import pytest
 from tuning_tools import LINE, TESTS, Study, statuses, suggesting
 
 from bo_space import Choice, Integer, Mixture, Real
-from bo_study import SpaceExhausted, StudyFileError
+from bo_study import SpaceExhausted, StudyFileError, Trial
 
 LAB = {"heat": Real(20, 80), "salt": Choice(["none", "NaCl"])}
 WIDER = {"heat": Real(20, 120), "salt": Choice(["KCl", "none", "NaCl"])}
@@ -94,6 +96,24 @@ def test_a_notebook_run_again_from_the_top_changes_nothing(path):
     assert notebook() == notebook()
     assert len(Study.load(path).trials) == 5
     assert Study(LAB, path=path).space == WIDEST
+
+
+def test_a_clock_that_is_set_back_gives_no_negative_time_and_no_repeat(monkeypatch):
+    avoided = []
+
+    def suggest(X, y, pending, number):
+        avoided[:] = pending.ravel()
+        return np.array([number / 10])
+
+    study, earlier = Study(LINE, suggester=suggesting(suggest)), time.time() - 3600
+    trial = study.ask()
+    monkeypatch.setattr(time, "time", lambda: earlier)
+    told = study.tell(trial, 1)
+    assert (told.seconds, told.finished) == (0, told.started)
+    monkeypatch.setattr("gpbo.tuning.proposer.Trial", partial(Trial, started=earlier))
+    study.cancel(study.ask())
+    study.ask()
+    assert avoided == [0.1]
 
 
 def test_an_open_study_follows_an_update_made_elsewhere(path):
