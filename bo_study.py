@@ -33,7 +33,7 @@ from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.running.evaluation import Objective
 from gpbo.tuning.running.run import Run, progress_report
 from gpbo.tuning.running.workers import choose_workers
-from gpbo.tuning.space.domain import Rule
+from gpbo.tuning.space.domain import Rule, fits
 from gpbo.tuning.storage.database import Storage, StudyFileError
 
 if TYPE_CHECKING:
@@ -182,9 +182,10 @@ class Study:
 
     def ask(self) -> Trial:
         """The first queued point, or else a suggestion. It is pending until told or cancelled."""
-        while any(trial.queued for trial in self._storage.refresh()):
+        while any(t.queued and t.is_waiting for t in self._storage.refresh()):
             with self._storage.writing():
-                if queued := next((t for t in self._storage.trials if t.queued), None):
+                waiting = (trial for trial in self._storage.trials if trial.is_waiting)
+                if queued := next((trial for trial in waiting if trial.queued), None):
                     return self._storage.save(queued.handed_out())
         while (draft := self._proposer.draft()) is not None:
             with self._storage.writing():
@@ -296,15 +297,22 @@ class Study:
         space, fill = Space.of(space), fill or {}
         with self._storage.writing():
             spaces = self._storage.spaces
-            if space in spaces[self._place + 1 :]:  # a replay of a stored update
-                self._place = spaces.index(space, self._place + 1)
-                return
-            if space == self._storage.space:
-                return
-            space.check_size()
-            self._records.carry_over(space, fill)
-            self._storage.save_space(space)
-        self._place = len(spaces)
+            may_be_replay = space in spaces[self._place + 1 :]
+            if may_be_replay and not all(
+                fits(space, trial.params) or self._records.is_in_dropped_branch(trial, space)
+                for trial in self._storage.trials
+                if trial.status != "cancelled"
+            ):
+                notify(
+                    f"{self._storage.name} keeps its updated space: its trials have other "
+                    "parameters by now. To go back regardless, open it with Study.load."
+                )
+            elif space != self._storage.space:
+                if space not in spaces:
+                    space.check_size()
+                self._records.carry_over(space, fill)
+                self._storage.save_space(space)
+        self._place = spaces.index(space, self._place + 1) if may_be_replay else len(spaces)
 
     @property
     def space(self) -> Space:

@@ -78,10 +78,9 @@ class Trial:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether `optimize` would start it: it is queued, or was interrupted."""
-        return (
-            self.status == "pending" and self.owner is None and (self.queued or self.attempts > 0)
-        )
+        """Whether `optimize` would start it: it is in the space, and queued or interrupted."""
+        is_free = self.status == "pending" and self.owner is None and self.in_space
+        return is_free and (self.queued or self.attempts > 0)
 
     @property
     def is_eligible(self) -> bool:

@@ -141,9 +141,11 @@ class Records:
         """Restate each trial in a new space, and mark those that it has been narrowed past."""
         if unknown := [name for name in fill if name not in space]:
             raise ValueError(f"fill names {unknown}, which the new space does not have.")
+        is_return = space in self._storage.spaces  # often for a while only, so the queue is kept
         for old in self._storage.trials:
             try:
-                new = _withdrawn(self._judged(self._restated(old, space, fill), space), old)
+                new = self._judged(self._restated(old, space, fill), space)
+                new = new if is_return else _withdrawn(new, old)
             except _Misfit as error:
                 if old.status == "cancelled":
                     continue
@@ -158,20 +160,22 @@ class Records:
     def _restated(self, old: Trial, space: Space, fill: Params) -> Trial:
         filling = {name: value for name, value in fill.items() if name not in old.params}
         try:
-            if self._is_in_dropped_branch(old, space) and not fits(space, old.params | filling):
+            if self.is_in_dropped_branch(old, space) and not fits(space, old.params | filling):
                 return replace(old, in_space=False)  # as it was run, for when the branch returns
             params = space.validate(filling, defaults=old.params)
-            before = self._storage.space.beyond(old.params)
         except (TypeError, ValueError) as error:
             raise _Misfit(error) from None
+        # A result may have overshot the bounds that it was run under, which is no narrowing.
+        spaces = self._storage.spaces[-1:] if old.in_space else self._storage.spaces
         in_space = all(
-            old.in_space and distance <= before.get(name, 0)
+            distance <= _beyond(before, old.params).get(name, 0)
             for name, distance in space.beyond(params).items()
+            for before in spaces
         )
         new = old.remembered() if old.params.keys() - params.keys() else old
         return replace(new, params=params, in_space=in_space)
 
-    def _is_in_dropped_branch(self, trial: Trial, space: Space) -> bool:
+    def is_in_dropped_branch(self, trial: Trial, space: Space) -> bool:
         """Whether the space lacks the trial's value of a parameter that others have depended on."""
         parents = {name for s in self._storage.spaces for p in s.values() for name in p.when or ()}
         return any(
@@ -230,9 +234,16 @@ def _is_among(params: Mapping[str, Any], points: list[Params]) -> bool:
     return bool(given) and any(given <= point.items() for point in points)
 
 
+def _beyond(space: Space, params: Params) -> dict[str, float]:
+    try:
+        return space.beyond(params)
+    except (TypeError, AttributeError):  # a parameter was of another kind then
+        return {}
+
+
 def _withdrawn(new: Trial, old: Trial) -> Trial:
     """A trial that is waiting to be run is cancelled once it becomes excluded."""
-    if new.is_waiting and old.is_eligible and not new.is_eligible:
+    if old.is_waiting and old.is_eligible and not new.is_eligible:
         notify(f"Trial {new.number} was waiting to run, is now excluded, and has been cancelled.")
         return new.cancelled()
     return new

@@ -98,6 +98,50 @@ def test_a_notebook_run_again_from_the_top_changes_nothing(path):
     assert Study(LAB, path=path).space == WIDEST
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_return_to_an_earlier_space_takes_effect(path, loaded):
+    Study(LAB, path=path).enqueue({"heat": 33, "salt": "none"})
+    for salt in ["none", "NaCl", "none", "none", "NaCl", "none"]:
+        study = Study.load(path) if loaded else Study(LAB, path=path)
+        study.update_space(today := LAB | {"salt": Choice([salt])})
+        assert Study.load(path).space == today
+        assert study.tell(study.ask(), 1).params["salt"] == study.best_params["salt"] == salt
+
+
+@pytest.mark.filterwarnings("ignore:heat=120.4")
+def test_repeated_updates_cost_no_result_and_no_queued_point(path):
+    def notebook():
+        study = Study(LAB, seed=0, path=path)
+        study.update_space(narrow := LAB | {"heat": Real(20, 50)})
+        study.optimize(lambda params: 1, 2)
+        study.update_space(WIDER)
+        study.add({"heat": 120.4, "salt": "KCl"}, 0, key="overshot")
+        study.optimize(lambda params: 1, 3, start=[{"heat": 100, "salt": "KCl"}])
+        return narrow, study.trials, study.best_value
+
+    narrow, *_ = first = notebook()
+    assert notebook() == first
+    study = Study.load(path)
+    study.update_space(narrow)
+    assert study.ask().params["heat"] <= 50
+    study.update_space(WIDER)
+    assert study.ask().params["heat"] == 100
+
+
+@pytest.mark.parametrize("stir", [{}, {"stir": Integer(0, 9, when={"salt": "KCl"})}])
+def test_a_repeated_update_takes_no_later_parameter_from_the_trials(path, stir, capsys):
+    def notebook():
+        study = Study(LAB, seed=0, path=path)
+        study.update_space(WIDER | stir)
+        study.add({"heat": 30, "salt": "none"}, 1, key=1)
+        study.update_space(WIDER | {"stir": Integer(0, 9)}, fill={"stir": 0})
+        study.add({"heat": 30, "salt": "none", "stir": 5}, 2, key=2)
+        return study.trials, study.space
+
+    assert notebook() == notebook()
+    assert "other parameters by now" in "".join(capsys.readouterr())
+
+
 def test_a_clock_that_is_set_back_gives_no_negative_time_and_no_repeat(monkeypatch):
     avoided = []
 
