@@ -217,7 +217,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
 
         With `intercept_`, the means add up to the prediction on the modelled scale.
         """
-        rows, index = self.encode(X), X.index if isinstance(X, pd.DataFrame) else None
+        rows, index = self.encode(X), X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         terms = range(len(self.component_names_))
         means, variances = np.stack([self.state_.component(k, rows) for k in terms], axis=1)
         frames = [

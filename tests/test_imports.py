@@ -18,7 +18,8 @@ ROOT_MODULES = {
     *("gp_model", "gp_plots"),
     *("bo_space", "bo_study", "bo_trial", "bo_optuna", "bo_plots"),
 }
-ROOMS = {"core", "regression", "tuning", "textbook"}
+ROOMS = {"core", "tables", "regression", "tuning", "textbook"}
+BASES = {"core", "tables"}
 OPEN_TO_ROOMS = {"kernels", "gp_progress", "bo_space", "bo_trial"}
 HEAVY = {"pandas", "sklearn", "matplotlib"}
 
@@ -93,12 +94,17 @@ def test_a_root_module_does_more_than_re_export(module):
 
 
 @pytest.mark.parametrize("room", sorted(ROOMS))
-def test_a_room_imports_only_itself_the_core_and_the_open_root_modules(room):
-    allowed = modules_in(room) | modules_in("core") | (set() if room == "core" else OPEN_TO_ROOMS)
+def test_a_room_imports_only_itself_the_bases_and_the_open_root_modules(room):
+    rooms = {room} if room in BASES else {room, *BASES}
+    allowed = set().union(*map(modules_in, rooms), () if room in BASES else OPEN_TO_ROOMS)
     imports = [(module, name) for module in modules_in(room) for name in IMPORTS[module]]
     assert [(module, name) for module, name in imports if name in FILES.keys() - allowed] == []
     # Nor through a root module.
-    assert {room_of(module) for module in reached_from(modules_in(room))} <= {room, "core", None}
+    assert {room_of(module) for module in reached_from(modules_in(room))} <= {*rooms, None}
+
+
+def test_reading_a_table_needs_no_model():
+    assert reached_from(modules_in("tables")) & {"jax", "sklearn", "matplotlib"} == set()
 
 
 def test_kernels_stands_on_the_core_alone():

@@ -15,7 +15,7 @@ from gpbo.core.units import position_of
 from gpbo.regression.classification.state import ClassifierState
 from gpbo.regression.estimator import TableEstimator
 from gpbo.regression.state import FittedState
-from gpbo.regression.table import Field, as_dates, written
+from gpbo.tables.fields import Field, as_dates, written
 from kernels import Cycle, Kernel, Periodic
 
 State = FittedState | ClassifierState

@@ -8,7 +8,7 @@ import numpy as np
 from gpbo.core.conditioned import LatentPosterior
 from gpbo.core.sensitivity import total_effects
 from gpbo.core.state_space import timeline_of
-from gpbo.regression.table import Field, written
+from gpbo.tables.fields import Field, written
 from kernels import BaseKernel, Constant, Cycle, Linear, Matern, Periodic, Same, Stationary, Step
 
 _DAYS_IN = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gpbo.regression.methods import MAX_EXACT_ROWS
-from gpbo.regression.table import Field
+from gpbo.tables.fields import Field
 
 SPLITS = ("auto", "random", "forward")
 TIME_MATTERS = 0.2  # a date's share of the relevance

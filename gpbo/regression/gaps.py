@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import mode
 
-from gpbo.regression.table import Field
+from gpbo.tables.fields import Field
 
 _MAX_DONORS = 512
 _NEIGHBOURS = 12

@@ -8,7 +8,7 @@ import pandas as pd
 from gpbo.core.runtime import blas_threads
 from gpbo.core.sparse import choose_inducing_points
 from gpbo.core.units import Column
-from gpbo.regression.table import MAX_CATEGORIES
+from gpbo.tables.fields import MAX_CATEGORIES
 from kernels import Kernel
 
 _CANDIDATES_PER_POINT = 4

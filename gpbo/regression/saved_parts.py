@@ -14,7 +14,7 @@ from gpbo.core.runtime import float64
 from gpbo.core.units import Column
 from gpbo.regression.gaps import Donors
 from gpbo.regression.saved_file import Arrays, Header
-from gpbo.regression.table import Field
+from gpbo.tables.fields import Field
 
 
 def of(settings: Mapping[str, Any], state: Any, kernels: Sequence[Kernel]) -> tuple[Header, Arrays]:

@@ -12,8 +12,8 @@ from gpbo.regression.forecast_kernel import ForecastKernel
 from gpbo.regression.periods import Season, calendar_seasons, spectral_seasons
 from gpbo.regression.priors import prior_gp
 from gpbo.regression.problem import Problem
-from gpbo.regression.table import Field
 from gpbo.regression.target import Target
+from gpbo.tables.fields import Field
 from kernels import Kernel, Matern
 
 _LEAST_DATES, _LEAST_NUMBERS = 4, 16  # distinct ones

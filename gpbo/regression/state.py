@@ -12,8 +12,9 @@ from gpbo.core.predictive import LatentCovariance, Predictive
 from gpbo.core.units import Column
 from gpbo.regression.gaps import Donors
 from gpbo.regression.held_out import leave_one_out
-from gpbo.regression.table import Field, Table
+from gpbo.regression.table import Table
 from gpbo.regression.target import modelled_variance, transform_name
+from gpbo.tables.fields import Field
 from kernels import Kernel
 
 _MEAN_CORRECTIONS = 4

@@ -13,7 +13,7 @@ from gpbo.core.state_space import Timeline
 from gpbo.regression.level_shifts import find_level_shifts
 from gpbo.regression.outliers import Errors
 from gpbo.regression.series import find_series
-from gpbo.regression.table import encode, learn_fields
+from gpbo.tables.fields import encode, learn_fields
 from kernels import Cycle
 
 # Ten years and two more, a shape that most tests here share, to compile it only once.

@@ -2,10 +2,14 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
-from gp_model import GPRegressor
-from gpbo.regression.table import encode, learn_fields
+from gp_model import GPClassifier, GPRegressor
+from gpbo.regression.classification.labels import read_known_labels, read_labelled_table
+from gpbo.regression.table import read_new_inputs, read_table
+from gpbo.tables.fields import encode, learn_fields
 from kernels import Matern, Periodic
 
 rng = np.random.default_rng(0)
@@ -177,3 +181,80 @@ def test_dates_with_a_time_zone_are_read_on_the_local_clock(written):
     np.testing.assert_allclose(encode(frame, winter)[:, 0], days)
     elsewhere = pd.DataFrame({"when": noons.dt.tz_convert("Asia/Tokyo")})
     np.testing.assert_allclose(encode(elsewhere, fields)[2:, 0], days[2:])
+
+
+def test_a_polars_frame_gives_the_pandas_model_also_when_saved(model, tmp_path):
+    frame = pl.from_pandas(FRAME).with_columns(pl.col("day").cast(pl.Date))
+    y = pl.Series("yield", Y.to_numpy())
+    GPRegressor().fit(frame.lazy(), y).save(tmp_path / "model")
+    loaded = GPRegressor.load(tmp_path / "model")
+    rows = frame.select(pl.col("day").cast(pl.Datetime("ms")), "site", "dose")
+    np.testing.assert_allclose(loaded.predict(rows), model.predict(FRAME))
+    pd.testing.assert_series_equal(loaded.relevance_, model.relevance_)
+    pd.testing.assert_series_equal(
+        loaded.validate(rows.to_arrow(), y, y_std=pl.Series([0.2] * 90)),
+        model.validate(FRAME, Y, y_std=0.2),
+    )
+    np.testing.assert_array_equal(model.predict(FRAME.to_dict("records")), model.predict(FRAME))
+
+
+@pytest.mark.parametrize(("fitted", "asked"), [(None, None), ("day", None), (None, "day")])
+def test_an_index_or_a_series_is_one_input(fitted, asked):
+    series = pd.Series([5.0, 6.0], DAYS.rename(fitted))
+    table = read_table(GPRegressor(), series.index, series, None)
+    assert table.X.tolist() == [[1], [3]]
+    for new in DAYS.rename(asked), pd.Series(DAYS, name=asked), pl.Series(asked, DAYS.to_numpy()):
+        assert read_new_inputs(GPRegressor(), new, table.fields, True).tolist() == [[1], [3]]
+
+
+def test_a_series_of_another_name_is_another_input():
+    with pytest.raises(ValueError, match=r"lacks the column\(s\) \['dose'\]"):
+        read_new_inputs(GPRegressor(), Y.rename("age"), learn_fields(FRAME[["dose"]]), True)
+
+
+@pytest.mark.parametrize(
+    "X", [DAYS, pl.DataFrame({"day": DAYS.date.tolist()}), [[day] for day in DAYS.to_numpy()]]
+)
+def test_a_model_of_an_array_never_takes_dates_for_numbers(X):
+    table = read_table(estimator := GPRegressor(), [[1], [2]], [1, 2], None)
+    with pytest.raises(ValueError, match="dates or durations"):
+        read_new_inputs(estimator, X, table.fields, False)
+
+
+COLUMN_MAKERS = [
+    lambda values: pl.Series("target", values),
+    lambda values: pl.LazyFrame({"target": values}),
+    lambda values: pa.table({"target": values}),
+    lambda values: pd.Series(pd.arrays.ArrowExtensionArray(pa.array(values)), name="target"),
+    lambda values: pd.Series(pd.array(values), name="target"),
+]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+@pytest.mark.parametrize("column", COLUMN_MAKERS)
+def test_a_target_and_its_error_bars_may_come_from_any_library(column):
+    table = read_table(GPRegressor(), [[1], [2]], column([3, 4]), column([0.5, 0.25]))
+    assert (table.y.tolist(), table.y_std.tolist()) == ([3, 4], [0.5, 0.25])
+    assert table.target_name == "target"
+    for y, y_std, cause in [
+        (column([3, None]), None, "1 in 'target'"),
+        ([3, 4], column([0.5, None]), "1 in 'y_std'"),
+        (column(DAYS.to_pydatetime().tolist()), None, "holds dates"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            read_table(GPRegressor(), [[1], [2]], y, y_std)
+
+
+@pytest.mark.parametrize("column", [pd.Series, *COLUMN_MAKERS])
+@pytest.mark.parametrize("classes", [[3, 7], [False, True], ["no", "yes"]])
+def test_labels_may_come_from_any_library(column, classes):
+    table = read_labelled_table(GPClassifier(), [[1], [2]], column(classes[::-1]))
+    assert (repr(table.classes.tolist()), table.codes.tolist()) == (repr(classes), [1, 0])
+    assert read_known_labels(column(classes), 2, table.classes).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="1 missing"):
+        read_labelled_table(GPClassifier(), [[1], [2], [3]], column([*classes, None]))
+
+
+def test_a_row_of_totals_is_refused():
+    with pytest.raises(ValueError, match="Row 3, labelled 'Total'"):
+        learn_fields(pd.DataFrame({"site": ["a", "a", "b", "Total"], "staff": [1, 2, 4, 7]}))

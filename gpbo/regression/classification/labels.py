@@ -7,7 +7,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import column_or_1d
 
-from gpbo.regression.table import Field, read_inputs, target_name_of, with_gap_labels
+from gpbo.regression.table import read_inputs, target_name_of, with_gap_labels
+from gpbo.tables.fields import Field
+from gpbo.tables.frames import as_pandas
 
 MAX_CLASSES = 100
 
@@ -26,7 +28,7 @@ class LabelledTable(NamedTuple):
 def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> LabelledTable:
     """The training rows."""
     X, fields, from_frame = read_inputs(estimator, X)
-    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    y = _as_column(y)
     labels, name = _read_labels(y, len(X))
     if labels.dtype.kind == "f" and not labels.map(float.is_integer).all():
         raise ValueError(
@@ -49,7 +51,7 @@ def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> LabelledTab
 
 def read_known_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
     """The codes of held-out labels."""
-    labels, name = _read_labels(y, n_rows)
+    labels, name = _read_labels(_as_column(y), n_rows)
     codes = pd.Index(classes.tolist(), object).get_indexer(labels.astype(object))
     if (codes < 0).any():
         raise ValueError(
@@ -57,6 +59,11 @@ def read_known_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
             f"training rows did not; their classes are {classes.tolist()}."
         )
     return codes
+
+
+def _as_column(y: Any) -> Any:
+    y = as_pandas(y)
+    return y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
 
 
 def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:
@@ -67,7 +74,8 @@ def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:
     labels = pd.Series(column_or_1d(np.asarray(y, object), warn=True), dtype=object)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(labels)} values.")
-    if count := labels.replace(r"^\s*$", None, regex=True).isna().sum():
+    blanks = sum(isinstance(label, str) and not label.strip() for label in labels)
+    if count := labels.isna().sum() + blanks:
         raise ValueError(f"The target {name!r} has {count} missing (NaN) labels. Drop those rows.")
     content = pd.api.types.infer_dtype(labels)
     if content not in ("string", "boolean", "integer", "floating", "mixed-integer-float"):

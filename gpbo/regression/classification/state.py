@@ -13,7 +13,7 @@ from gpbo.core.units import Column
 from gpbo.regression.classification.labels import LabelledTable
 from gpbo.regression.gaps import Donors
 from gpbo.regression.state import CHANCE, rows_are_gone
-from gpbo.regression.table import Field
+from gpbo.tables.fields import Field
 from kernels import Kernel
 
 Latents = Sequence[Conditioned]  # the posterior of each latent function
