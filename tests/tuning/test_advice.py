@@ -111,6 +111,23 @@ def test_a_result_exactly_on_a_pass_or_fail_limit_is_surely_within_it():
     assert 0.62 < report.params["x"] < 0.72 and report.probability_within_limits > 0.95
 
 
+@pytest.mark.parametrize(("value", "count"), [(0, 3), (-2e-9, 3), (50, 30)])
+def test_equal_results_leave_doubt_about_far_points_and_about_the_best(value, count):
+    study = Study(SQUARE)
+    for x, y in np.random.default_rng(0).random((count, 2)) / 4:
+        study.add({"x": x, "y": y}, value)
+    far, report = study.predict({"x": 1, "y": 1}).iloc[0], study.recommend()
+    assert far["mean"] == pytest.approx(value) and far["high"] - far["low"] > (abs(value) or 1)
+    assert report.low < value < report.high and report.probability_best < 1.5 / count
+
+
+def test_an_outcome_that_never_varies_is_within_its_limits_where_it_was_measured():
+    study = Study(SQUARE, limits={"purity": (99, 101)})
+    for x in (0.1, 0.5, 0.9):
+        study.add({"x": x, "y": x}, {"value": x, "purity": 100})
+    assert study.recommend().probability_within_limits > 0.99
+
+
 def test_equal_results_are_no_reason_to_stop():
     assert measured(lambda params: 0, 0, 4).expected_gain() == math.inf
 

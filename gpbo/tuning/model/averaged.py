@@ -14,7 +14,7 @@ from gpbo.core.hyperparameters import resolved
 from gpbo.core.inference import maximize
 from gpbo.core.predictive import Predictive
 from gpbo.core.process import GP
-from gpbo.tuning.model.prior import REPORTING
+from gpbo.tuning.model.prior import REPORTING, prior_gp
 from gpbo.tuning.model.surrogate import (
     FIRST_STEPS,
     MAX_CONDITIONED,
@@ -24,9 +24,10 @@ from gpbo.tuning.model.surrogate import (
     solver_of,
     tuner_settings,
 )
-from gpbo.tuning.model.values import extended
+from gpbo.tuning.model.values import Units, extended
 
 NOISE_STARTS = (1e-3, 0.5)  # the results are nearly exact, or half noise
+EXACT = 1e-10  # the noise variance of results that show none
 DRAWS_TIMES_ROWS, FEWEST_DRAWS, THINNING = 64 * 64, 8, 3  # many results leave little to average
 _NORMAL_GRID = ndtri((np.arange(64) + 0.5) / 64)
 
@@ -37,17 +38,17 @@ class Averaged:
     @tuner_settings()
     def __init__(self, outcome: Outcome, points: np.ndarray, y: np.ndarray) -> None:
         u, self._units = outcome.scaled(y)
-        prior, solver = outcome.problem(points, u, self._units, REPORTING)
-        starts = [prior] if outcome.noise_std else [_with_noise(prior, v) for v in NOISE_STARTS]
-        optima = [maximize(gp, solver, tolerance=TOLERANCE, max_iter=FIRST_STEPS) for gp in starts]
-        mode = _with_warp_held(max(optima, key=lambda optimum: optimum.height).gp)
-
         kept = representatives(u, MAX_CONDITIONED, MAX_CONDITIONED // 2)
         everything = solver_of(points[kept], u[kept])
-        count = max(DRAWS_TIMES_ROWS // everything.matrix_rows, FEWEST_DRAWS)
-        chain = posterior_draws(mode, solver, THINNING * count, np.random.default_rng(0))
-        self._warp = resolved(mode.warp).calibrated(u[kept], True)
-        self._draws = [everything.condition(gp)[0] for gp in chain[::THINNING]]
+        if self._units.half:
+            count = max(DRAWS_TIMES_ROWS // everything.matrix_rows, FEWEST_DRAWS)
+            gps = _posterior_gps(outcome, points, u, self._units, count)
+        else:
+            # Equal results have no scale but their size. A fit would shrink all doubt to nothing.
+            self._units = self._units._replace(half=abs(y[0]) / 2 or 0.5)
+            gps = [prior_gp(outcome.is_choice, REPORTING, known_variance=EXACT)]
+        self._warp = resolved(gps[0].warp).calibrated(u[kept], True)
+        self._draws = [everything.condition(gp)[0] for gp in gps]
         self._z = self._warp.apply(u)
 
     def mean(self, points: np.ndarray) -> np.ndarray:
@@ -101,6 +102,17 @@ class Averaged:
     def _predictive(self, points: np.ndarray) -> Predictive:
         with tuner_settings():
             return Predictive.of(self._draws, points, latent=True)._replace(warp=self._warp)
+
+
+def _posterior_gps(
+    outcome: Outcome, points: np.ndarray, u: np.ndarray, units: Units, count: int
+) -> list[GP]:
+    """Draws of the hyperparameters, from a chain that starts at their mode."""
+    prior, solver = outcome.problem(points, u, units, REPORTING)
+    starts = [prior] if outcome.noise_std else [_with_noise(prior, v) for v in NOISE_STARTS]
+    optima = [maximize(gp, solver, tolerance=TOLERANCE, max_iter=FIRST_STEPS) for gp in starts]
+    mode = _with_warp_held(max(optima, key=lambda optimum: optimum.height).gp)
+    return posterior_draws(mode, solver, THINNING * count, np.random.default_rng(0))[::THINNING]
 
 
 def _with_noise(gp: GP, variance: float) -> GP:
