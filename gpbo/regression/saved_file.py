@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import uuid
 import zipfile
 import zlib
@@ -33,12 +34,22 @@ def write(path: str | os.PathLike[str], header: Header, arrays: Arrays) -> None:
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path.name}: there is no folder {path.parent}.")
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    earlier = path.stat() if path.exists() else None
     try:
+        temporary.touch(0o600 if earlier else 0o666)
         with temporary.open("wb") as file:
             # The header comes last, since damage to a zip's directory can hide all later members.
             np.savez_compressed(file, **arrays, header=text)
             file.flush()
             os.fsync(file.fileno())
+        if earlier:  # the file holds the training rows, so no one new may read it
+            mode = earlier.st_mode
+            try:
+                if temporary.stat().st_gid != earlier.st_gid:
+                    os.chown(temporary, -1, earlier.st_gid)
+            except PermissionError:
+                mode &= ~stat.S_IRWXG
+            temporary.chmod(stat.S_IMODE(mode))
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -200,3 +200,16 @@ def test_a_failed_save_leaves_the_earlier_file(model, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         model.save(tmp_path / "model")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its files have no such modes")
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o664])
+def test_saving_over_a_file_keeps_who_may_read_it(tmp_path, mode):
+    path, other = tmp_path / "model.npz", tmp_path / "other"
+    model = GPRegressor.load(FIXTURES / "model_3_classifier_1_study_2" / "outlier.npz")
+    model.save(path)
+    other.touch()
+    assert path.stat().st_mode == other.stat().st_mode
+    path.chmod(mode)
+    model.save(path)
+    assert path.stat().st_mode & 0o777 == mode
