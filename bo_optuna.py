@@ -19,8 +19,8 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from bo_space import Choice, Integer, Parameter, Params, Real, Space
+from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.conditions import MOST_VALUES, Declarations, Declared, Variant, variants
-from gpbo.tuning.console import ctrl_c
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.proposer import Acquisition, MakeSuggester, gp_suggester, suggester_for
 

@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 
 from gp_progress import progress_bar
 from gpbo.core import linalg
+from gpbo.core.interrupts import ctrl_c
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.textbook import checks
 
@@ -47,11 +48,11 @@ def log_marginal_likelihood(
     Y = checks.as_vector("Y", Y, rows_of=X)
 
     @jax.jit
-    @float64()
     def log_density(unconstrained: Array, X: Array, Y: Array) -> Array:
-        hyperparams = param_transform(unconstrained)
-        K = cov_func(X, X, hyperparams)
-        return linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
+        with float64():
+            hyperparams = param_transform(unconstrained)
+            K = cov_func(X, X, hyperparams)
+            return linalg.gaussian_log_density(K, Y, noise=hyperparams[0])
 
     return lambda unconstrained: log_density(checks.as_vector("unconstrained", unconstrained), X, Y)
 
@@ -120,13 +121,13 @@ def empirical_bayes(
     checks.require_counts(0, T=T)
     value_and_gradient = jax.jit(jax.value_and_grad(log_marginal_likelihood(cov_func, X, Y)))
 
-    with blas_threads(len(X)):
+    with ctrl_c(hold=False), blas_threads(len(X)):
         start, gradient = value_and_gradient(unconstrained)
         checks.require_factorized(start, "noise variance", cov_func, X, X, jnp.exp(unconstrained))
         checks.require_slope("cov_func", gradient)
         value = start
         for _ in progress_bar(range(T), description="empirical Bayes", enabled=progress):
             unconstrained = unconstrained + jnp.asarray(step_size, float) * gradient
-            value, gradient = value_and_gradient(unconstrained)
+            value, gradient = jax.block_until_ready(value_and_gradient(unconstrained))
         checks.require_ascent(start, value, step_size)
     return unconstrained, value

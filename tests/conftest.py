@@ -34,3 +34,21 @@ def blas_thread_count():
         pytest.skip("this BLAS has no thread count to set")
     with blas.limit(limits=2):
         yield lambda: max(library["num_threads"] for library in blas.info())
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows with every program that JAX compiles, from none of ours being kept."""
+    import jax  # only now, so that its BLAS sees the setting above
+
+    from gpbo.core.compilation import programs
+
+    def listen(event, _seconds, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            compiled.append(fun_name)
+
+    compiled = []
+    programs.clear()
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield compiled
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,12 +1,56 @@
-"""Compiling a user's function: noticing that it was edited, and saying why JAX cannot trace it."""
+"""Compiling: quickly, within bounded memory, and anew when a user's function was edited."""
 
+import functools
 import hashlib
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import jax
 import numpy as np
+
+from gpbo.core.interrupts import ctrl_c
+
+# A program holds a few megabytes, and up to some hundred of the 65,530 memory mappings that Linux
+# allows a process. A search for a kernel needs about 60 at once.
+MAX_PROGRAMS = 128
+programs: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()  # least recently used first
+
+
+class quick_jit:
+    """`jax.jit` that keeps only the latest programs, and leaves the user's own caches alone.
+
+    On a CPU, most of a small fit's time goes to compiling. With fewer of LLVM's passes and XLA's
+    older code generator, which JAX 0.11 removed, that takes half as long, and runs no slower.
+    """
+
+    def __init__(self, function: Callable[..., Any], donate_argnums: Any = ()) -> None:
+        self._function, self._donated = function, donate_argnums
+
+    def __call__(self, *arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            return self._function(*arguments)  # as part of a larger program
+        key = self, structure, *(getattr(leaf, "shape", ()) for leaf in leaves)
+        if program := programs.pop(key, None):
+            programs[key] = program
+            return program(*arguments)
+        while len(programs) >= MAX_PROGRAMS:
+            programs.popitem(last=False)
+        with ctrl_c(hold=True):
+            # JAX keeps compiled code for as long as its function lives, so each gets a new one.
+            function = functools.partial(self._function)
+            program = jax.jit(function, donate_argnums=self._donated, compiler_options=_options())
+            programs[key] = program
+            return program(*arguments)
+
+
+def _options() -> dict[str, Any]:
+    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+    if jax.__version_info__ < (0, 11):
+        quick["xla_cpu_use_fusion_emitters"] = False
+    return quick if jax.default_backend() == "cpu" else {}
 
 
 def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import linalg
+from gpbo.core.compilation import quick_jit
 from gpbo.core.kernel import Kernel
 from gpbo.core.process import GP
-from gpbo.core.runtime import blas_threads, float64, quick_jit
+from gpbo.core.runtime import blas_threads, float64
 
 _CHUNK_ENTRIES = 1 << 20  # of the covariance between the support and one chunk of new points
 _CHUNK_ROWS = 512, 2048

@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import linalg
+from gpbo.core.compilation import quick_jit
 from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.process import GP, Rows
-from gpbo.core.runtime import blas_threads, float64, quick_jit
+from gpbo.core.runtime import blas_threads, float64
 
 # Of the prior variance: just above rounding, so noise-free data factorizes and is interpolated.
 JITTER = 1e-11

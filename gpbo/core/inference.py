@@ -1,17 +1,19 @@
 """The log posterior of a GP's hyperparameters, and the climb to its mode."""
 
-import functools
-from collections.abc import Hashable
+import math
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from scipy.optimize import OptimizeResult, minimize
 
+from gpbo.core.compilation import quick_jit
 from gpbo.core.hyperparameters import flat, log_prior, resolved, with_values
 from gpbo.core.process import GP
-from gpbo.core.runtime import blas_threads, quick_jit
+from gpbo.core.runtime import blas_threads
 
 
 class Solver(Protocol):
@@ -55,10 +57,7 @@ class Landscape:
         self._is_log = numbers.unit[numbers.free] != "location"
         self._start = numbers.value[numbers.free]
         self.bounds = np.column_stack([self._steps_to(numbers.low), self._steps_to(numbers.high)])
-        # One vector goes to the device much faster than a tree of small arrays.
-        leaves, structure = jax.tree.flatten(gp)
-        self._layout = structure, tuple((np.shape(x), np.result_type(x)) for x in leaves)
-        self._packed = jax.device_put(np.concatenate(leaves, axis=None, dtype=float))
+        self._packed = _Packed.of(gp)
 
     def gp_at(self, steps: np.ndarray) -> GP:
         """The GP after these steps."""
@@ -67,7 +66,7 @@ class Landscape:
     def __call__(self, steps: np.ndarray) -> tuple[float, np.ndarray]:
         """The height and its gradient; −∞ where either cannot be computed."""
         values, free = self._values_at(steps), self.numbers.free
-        result = np.asarray(height_and_gradient(values, self._layout, self._packed, self._solver))
+        result = np.asarray(height_and_gradient(values, self._packed, self._solver))
         gradient = result[1:][free] * np.where(self._is_log, values[free], 1.0)
         if np.isfinite(result[0]) and np.isfinite(gradient).all():
             return float(result[0]), gradient
@@ -84,14 +83,38 @@ class Landscape:
             return np.where(self._is_log, np.log(values / self._start), values - self._start)
 
 
-@functools.partial(quick_jit, static_argnums=1)
-def height_and_gradient(values: Array, layout: Hashable, packed: Array, solver: Solver) -> Array:
-    """The log posterior, followed by its gradient, for a GP packed as `Landscape` does it."""
-    gp = _unpacked(layout, packed)
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Packed:
+    """A GP as one vector, which goes to the device much faster than a tree of small arrays.
+
+    This is `ravel_pytree` on the host: that one would compile for each new structure.
+    """
+
+    vector: Array
+    structure: Any = field(metadata={"static": True})
+    kinds: Any = field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, gp: GP) -> "_Packed":
+        leaves, structure = jax.tree.flatten(gp)
+        kinds = tuple((np.shape(x), np.result_type(x)) for x in leaves)
+        return cls(jax.device_put(np.concatenate(leaves, axis=None, dtype=float)), structure, kinds)
+
+    def unpacked(self) -> GP:
+        parts = jnp.split(self.vector, np.cumsum([math.prod(shape) for shape, _ in self.kinds]))
+        leaves = [x.reshape(s).astype(t) for x, (s, t) in zip(parts, self.kinds, strict=False)]
+        return jax.tree.unflatten(self.structure, leaves)
+
+
+@quick_jit
+def height_and_gradient(values: Array, packed: _Packed, solver: Solver) -> Array:
+    """The log posterior, followed by its gradient."""
+    gp = packed.unpacked()
     height, gradient = jax.value_and_grad(lambda v: log_posterior(with_values(gp, v), solver))(
         values
     )
-    return jax.numpy.append(height, gradient)
+    return jnp.append(height, gradient)
 
 
 def maximize(
@@ -150,13 +173,3 @@ def _stretch(landscape: Landscape) -> np.ndarray:
     stretch, periods = np.where(numbers.of_unit("noise"), 4.0, 1.0), numbers.of_unit("period")
     stretch[periods] = 1 + 20 * numbers.typical[periods] / numbers.value[periods]
     return stretch[numbers.free]
-
-
-def _unpacked(layout: Any, packed: Array) -> GP:
-    structure, kinds = layout
-    leaves, start = [], 0
-    for shape, dtype in kinds:
-        stop = start + int(np.prod(shape))
-        leaves.append(packed[start:stop].reshape(shape).astype(dtype))
-        start = stop
-    return jax.tree.unflatten(structure, leaves)

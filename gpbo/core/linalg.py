@@ -20,9 +20,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.experimental.buffer_callback import buffer_callback
 from jax.typing import ArrayLike
-from scipy.linalg import lapack
+
+_INVERSE_BLOCKS, _SMALLEST_BLOCK = 5, 128  # more blocks save operations, and cost compilation
 
 
 class Posterior(NamedTuple):
@@ -69,12 +69,6 @@ def posterior_covariance(posterior: Posterior, K_cross: Array, prior_covariance:
     """The latent function's (m, m) covariance at m new points."""
     whitened = whiten_cross(posterior, K_cross)
     return prior_covariance - whitened.T @ whitened
-
-
-def precision(posterior: Posterior) -> Array:
-    """C⁻¹."""
-    inverse_chol = whiten(posterior.chol, jnp.eye(len(posterior.alpha)))
-    return inverse_chol.T @ inverse_chol
 
 
 def leave_one_out(posterior: Posterior, y: ArrayLike) -> tuple[Array, Array]:
@@ -190,58 +184,27 @@ def _log_density_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tup
     """d log p = ½ tr((ααᵀ − C⁻¹) dC) − αᵀ dy: cheaper than differentiating the factorization."""
     K, y, noise = primals
     dK, dy, dnoise = tangents
-    value, alpha, upper_inverse = _solve_and_invert(add_to_diagonal(K, noise), y)
+    chol = cholesky(add_to_diagonal(K, noise))
+    alpha, upper_inverse = _cholesky_solve(chol, y), _upper_inverse(chol)
     # dK is symmetric, so the upper triangle counts twice and the lower one is never formed.
     index = jnp.arange(len(y))
     share = 0.5 + 0.5 * jnp.sign(index[None, :] - index[:, None]).astype(K.dtype)
     weights = share * (jnp.outer(alpha, alpha) - upper_inverse)
     noise_weights = 0.5 * (alpha**2 - jnp.diagonal(upper_inverse))
-    return value, jnp.vdot(weights, dK) + noise_weights @ dnoise - alpha @ dy
+    change = jnp.vdot(weights, dK) + noise_weights @ dnoise - alpha @ dy
+    return _density_from_factor(chol, y, alpha), change
 
 
-@jax.custom_jvp
-def _solve_and_invert(C: Array, y: Array) -> tuple[Array, Array, Array]:
-    """The unnormalized log density, alpha, and a matrix whose upper triangle is that of C⁻¹."""
-    return lax.platform_dependent(C, y, cpu=_invert_with_lapack, default=_invert_on_device)
+def _upper_inverse(chol: Array) -> Array:
+    """A matrix whose upper triangle is that of C⁻¹, in about the operations of LAPACK's potri.
 
-
-@_solve_and_invert.defjvp
-def _solve_and_invert_jvp(
-    primals: Sequence[Array], tangents: Sequence[Array]
-) -> tuple[tuple[Array, Array, Array], tuple[Array, Array, Array]]:
-    """d(C⁻¹) = −C⁻¹ dC C⁻¹, which second derivatives of the density need."""
-    dC, dy = tangents
-    value, alpha, upper_inverse = _solve_and_invert(*primals)
-    inverse = jnp.triu(upper_inverse) + jnp.triu(upper_inverse, 1).T
-    dvalue = 0.5 * jnp.vdot(jnp.outer(alpha, alpha) - inverse, dC) - alpha @ dy
-    return (value, alpha, inverse), (dvalue, inverse @ (dy - dC @ alpha), -inverse @ dC @ inverse)
-
-
-def _invert_on_device(C: Array, y: Array) -> tuple[Array, Array, Array]:
-    chol = cholesky(C)
-    alpha = _cholesky_solve(chol, y)
-    inverse = precision(Posterior(chol, alpha, jnp.ones(y.shape, bool)))
-    return _density_from_factor(chol, y, alpha), alpha, inverse
-
-
-def _invert_with_lapack(C: Array, y: Array) -> tuple[Array, Array, Array]:
-    """LAPACK's potri, which JAX lacks, inverts in a third of the operations, and in place."""
-    results = [jax.ShapeDtypeStruct(shape, C.dtype) for shape in ((), y.shape, C.shape)]
-    in_place = buffer_callback(
-        _potrf_potri, results, input_output_aliases={0: 2}, vmap_method="sequential"
-    )
-    return tuple(in_place(C, y))
-
-
-def _potrf_potri(_context: Any, results: Sequence[Any], _C: Any, y: Any) -> None:
-    value, alpha, matrix = (np.asarray(buffer) for buffer in results)
-    y = np.asarray(y)
-    potrf, potrs, potri = lapack.get_lapack_funcs(("potrf", "potrs", "potri"), (matrix,))
-    chol, failed = potrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-    if failed:
-        value[...] = alpha[...] = matrix[...] = np.nan
-        return
-    alpha[...], _ = potrs(chol, y, lower=True)
-    with np.errstate(all="ignore"):  # non-finite inputs give NaN silently, as they do in XLA
-        value[...] = -0.5 * np.sum(y * alpha) - np.sum(np.log(chol.diagonal()))
-    potri(chol, lower=True, overwrite_c=True)
+    From any row on, C⁻¹ depends on the rest of L alone, so each block of rows solves a smaller
+    system than the last.
+    """
+    n, blocks = len(chol), []
+    size = max(-(-n // _INVERSE_BLOCKS), _SMALLEST_BLOCK)
+    for start in range(0, n, size):
+        rows = jnp.eye(n - start, min(size, n - start))
+        rows = jax.scipy.linalg.cho_solve((chol[start:, start:], True), rows).T
+        blocks.append(jnp.pad(rows, [(0, 0), (start, 0)]))
+    return jnp.vstack(blocks)

@@ -18,7 +18,7 @@ from scipy.linalg import solve_triangular
 
 from gpbo.core import linalg
 from gpbo.core.blocks import Block, Covariances, Past, absorb, surprise
-from gpbo.core.runtime import quick_jit
+from gpbo.core.compilation import quick_jit
 from gpbo.core.state_space import StateSpace
 
 # Kernels are slow to compile, so conditioning and predictions all go through this one program.

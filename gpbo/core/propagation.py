@@ -15,12 +15,12 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import linalg
+from gpbo.core.compilation import quick_jit
 from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.exact import JITTER, Exact
 from gpbo.core.link import Evidence
 from gpbo.core.memory import factorization_bytes
 from gpbo.core.process import GP, Rows
-from gpbo.core.runtime import quick_jit
 
 _DAMPING = 0.7  # all sites move at once, and would overshoot
 _VAGUEST = 1e6  # the variance of a site that says nothing, over that of what is expected of it

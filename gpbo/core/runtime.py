@@ -1,82 +1,68 @@
 """The settings that our own calls compute under, and hand back to the user afterwards."""
 
 import functools
+import os
+import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack
 
 import jax
 import psutil
 import scipy.linalg  # noqa: F401  # loads the LAPACK that JAX calls, so that its threads are found
+from jax._src.xla_bridge import backends_are_initialized
 from threadpoolctl import ThreadpoolController
 
 _ROWS_WORTH_THREADS = 1500
 _SECONDS_TO_WATCH, _SECONDS_TO_TRUST = 0.05, 5
 
 _lock = threading.Lock()
-_requests: list[int] = []  # of the calls under way, in any thread
+_requests: dict[int, int] = {}  # by thread, of the calls under way
 _users_counts: list[int] = []
+_is_forked = False
 
 
-@contextmanager
-def float64() -> Iterator[None]:
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = backends_are_initialized()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+# Both are an ExitStack, not a generator: one that Ctrl-C left suspended would be closed later, by
+# the garbage collector, and bring back the settings of a call that has long ended.
+
+
+def float64() -> ExitStack:
     """64-bit arithmetic under JAX's default rules, whatever the user's own models run under."""
-    with (
-        jax.enable_x64(True),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        yield
+    if _is_forked:
+        raise RuntimeError(
+            "This process was forked after JAX had run, and JAX would hang in it. Start workers "
+            "with multiprocessing.get_context('spawn'), or with joblib."
+        )
+    with ExitStack() as stack:
+        stack.enter_context(jax.enable_x64(True))
+        stack.enter_context(jax.numpy_rank_promotion("allow"))
+        stack.enter_context(jax.numpy_dtype_promotion("standard"))
+        stack.enter_context(jax.transfer_guard("allow"))
+        stack.enter_context(jax.debug_nans(False))  # NaN is how a factorization says that it failed
+        stack.enter_context(jax.debug_infs(False))
+        return stack.pop_all()
 
 
-class quick_jit:
-    """`jax.jit` for a program that is called from the host alone, and never within another.
-
-    On a CPU, most of a small fit's time goes to compiling. With fewer of LLVM's passes and XLA's
-    older code generator, which JAX 0.11 removed, that takes half as long, and runs no slower.
-    """
-
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        self._function, self._options = function, options
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.jitted(*arguments)
-
-    @functools.cached_property
-    def jitted(self) -> Any:
-        """Made at the first call, since asking for the device starts it."""
-        quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
-        if jax.__version_info__ < (0, 11):
-            quick["xla_cpu_use_fusion_emitters"] = False
-        on_cpu = jax.default_backend() == "cpu"
-        return jax.jit(self._function, compiler_options=quick if on_cpu else {}, **self._options)
-
-
-@contextmanager
-def blas_threads(n_rows: int = 0) -> Iterator[None]:
+def blas_threads(n_rows: int = 0) -> ExitStack:
     """One BLAS thread for matrices of few rows, and one for each idle core for large ones.
 
     BLAS threads spin while they wait for each other, so on a busy machine they cost several times
     what they gain on an idle one. The user's own limit is never exceeded.
     """
-    count = (
-        _idle_cores(time.monotonic() // _SECONDS_TO_TRUST) if n_rows >= _ROWS_WORTH_THREADS else 1
-    )
-    with _lock:
-        if not _requests:
-            _users_counts[:] = [library.get_num_threads() for library in _blas().lib_controllers]
-        _requests.append(count)
-        _apply_latest_request()
-    try:
-        yield
-    finally:
-        with _lock:
-            _requests.reverse()
-            _requests.remove(count)
-            _requests.reverse()
-            _apply_latest_request()
+    is_large = n_rows >= _ROWS_WORTH_THREADS
+    with ExitStack() as stack:
+        stack.callback(_request, _requests.get(threading.get_ident()))
+        _request(_idle_cores(time.monotonic() // _SECONDS_TO_TRUST) if is_large else 1)
+        return stack.pop_all()
 
 
 @functools.cache
@@ -84,9 +70,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _apply_latest_request() -> None:
-    for library, users_count in zip(_blas().lib_controllers, _users_counts, strict=True):
-        library.set_num_threads(min([users_count, *_requests[-1:]]))
+def _request(count: int | None) -> None:
+    """Replace this thread's request. The fewest that any thread asks for apply."""
+    with _lock:
+        if not _requests:
+            _users_counts[:] = [library.get_num_threads() for library in _blas().lib_controllers]
+        _requests[threading.get_ident()] = count or sys.maxsize
+        for library, users_count in zip(_blas().lib_controllers, _users_counts, strict=True):
+            library.set_num_threads(min(users_count, *_requests.values()))
+        if count is None:
+            del _requests[threading.get_ident()]
 
 
 @functools.lru_cache(maxsize=1)

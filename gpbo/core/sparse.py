@@ -18,6 +18,7 @@ import numpy as np
 from jax import Array
 
 from gpbo.core import linalg
+from gpbo.core.compilation import quick_jit
 from gpbo.core.conditioned import Conditioned, covariances
 from gpbo.core.kernel import Kernel
 from gpbo.core.process import GP, Rows
@@ -123,10 +124,15 @@ def accumulate(gp: GP, Z: np.ndarray, chunks: Iterable[Rows]) -> Sums:
 
 def condition_on_sums(gp: GP, Z: np.ndarray, sums: Sums) -> tuple[Conditioned, float]:
     """The posterior that goes with the bound, and the bound."""
-    chol, whitened = factorize_points(gp.kernel, Z)[0], linalg.condition(sums.AAt, sums.Az, 1.0)
+    posterior, inducing_chol, bound = _solved(factorize_points(gp.kernel, Z)[0], sums)
+    return Conditioned(gp, Z, posterior, inducing_chol), float(bound)
+
+
+@quick_jit
+def _solved(chol: Array, sums: Sums) -> tuple[linalg.Posterior, Array, Array]:
+    whitened = linalg.condition(sums.AAt, sums.Az, 1.0)
     alpha = jax.scipy.linalg.solve_triangular(chol.T, whitened.alpha)
-    posterior = linalg.Posterior(chol, alpha, whitened.mask)
-    return Conditioned(gp, Z, posterior, whitened.chol), float(jax.jit(Sums.bound)(sums))
+    return linalg.Posterior(chol, alpha, whitened.mask), whitened.chol, sums.bound()
 
 
 def missed_by(gp: GP, Z: np.ndarray, X: np.ndarray) -> np.ndarray:
@@ -182,7 +188,7 @@ def _no_rows(m: int) -> Sums:
     return Sums._make(np.zeros(shape) for shape in [(m, m), m, (), (), (), ()])
 
 
-@jax.jit
+@quick_jit
 def factorize_points(kernel: Kernel, Z: Array) -> tuple[Array, Array]:
     """Luu and its inverse. Multiplying by the inverse is faster than solving for each chunk."""
     prior = kernel.diagonal(Z)
@@ -191,7 +197,7 @@ def factorize_points(kernel: Kernel, Z: Array) -> tuple[Array, Array]:
     return chol, linalg.whiten(chol, jnp.eye(len(Z)))
 
 
-@jax.jit
+@quick_jit
 def _add_chunk(gp: GP, Z: Array, inverse: Array, rows: Rows, sums: Sums) -> Sums:
     z, noise, log_jacobian = gp.observe(rows)
     weights = rows.mask / jnp.sqrt(noise)

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from gpbo.core.interrupts import ctrl_c
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.regression import saved_file
 from gpbo.regression.explanation import relevance
@@ -77,7 +78,7 @@ class TableEstimator(BaseEstimator):
     def _fitted_by(self, train: Callable[[Self], Any]) -> Self:
         """Train a copy and then take its place, so that a failed fit keeps the earlier one."""
         staged = type(self)(**self.get_params(deep=False))
-        with float64(), blas_threads():
+        with ctrl_c(hold=False), float64(), blas_threads():
             staged._adopt(train(staged))
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(staged)

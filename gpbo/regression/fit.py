@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpbo.core.compilation import quick_jit
 from gpbo.core.hyperparameters import Flat, flat, log_prior, with_values
 from gpbo.core.inference import Solver, maximize
 from gpbo.core.process import GP
-from gpbo.core.runtime import quick_jit
 from gpbo.regression.priors import Structure, prior_gp
 from gpbo.regression.problem import Problem
 from gpbo.regression.starts import starting_values

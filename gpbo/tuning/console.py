@@ -1,10 +1,6 @@
-"""The person who runs a study: one-line notices to them, and Ctrl-C from them."""
+"""One-line notices to the person who runs a study."""
 
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -12,36 +8,3 @@ from tqdm import tqdm
 def notify(message: str) -> None:
     """Write a line to standard error, above any progress bar."""
     tqdm.write(message, file=sys.stderr)
-
-
-@contextmanager
-def ctrl_c(*, hold: bool) -> Iterator[Callable[[], None]]:
-    """Make sure that Ctrl-C inside the block is raised, at the latest when the block ends.
-
-    Python drops an exception from a garbage-collection callback, and JAX installs one. With
-    `hold`, the block is not interrupted at all: JAX's import and compiler do not survive that.
-    The function that is yielded raises any Ctrl-C so far.
-    """
-    previous, is_pressed = signal.getsignal(signal.SIGINT), False
-
-    def handle(*arguments: object) -> None:
-        nonlocal is_pressed
-        try:
-            previous(*arguments)  # type: ignore[misc, operator, arg-type]
-        except KeyboardInterrupt:
-            is_pressed = True
-            if not hold:
-                raise
-
-    def check() -> None:
-        if is_pressed:
-            raise KeyboardInterrupt
-
-    try:
-        if callable(previous) and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, handle)
-        yield check
-    finally:
-        if signal.getsignal(signal.SIGINT) is handle:
-            signal.signal(signal.SIGINT, previous)
-    check()

@@ -9,7 +9,7 @@ import numpy as np
 
 from bo_space import Space
 from bo_trial import Trial
-from gpbo.tuning.console import ctrl_c
+from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.space.domain import Rule, fits
 from gpbo.tuning.storage.database import Storage

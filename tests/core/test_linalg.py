@@ -53,19 +53,12 @@ def test_an_indefinite_matrix_gives_nan():
     assert np.isnan(value) and np.isnan(slope)
 
 
-def test_both_platforms_routes_agree_with_numpy():
-    C = K + np.eye(12)
-    for route in linalg._invert_on_device, linalg._invert_with_lapack:
-        value, alpha, inverse = jax.jit(route)(C, Y)
-        assert value - 6 * np.log(2 * np.pi) == pytest.approx(multivariate_normal(cov=C).logpdf(Y))
-        np.testing.assert_allclose(alpha, np.linalg.solve(C, Y))
-        np.testing.assert_allclose(np.triu(inverse), np.triu(np.linalg.inv(C)), atol=1e-12)
-
-
-def test_the_in_place_inverse_leaves_the_callers_matrix_alone():
-    matrix = jnp.asarray(K)
-    jax.grad(linalg.gaussian_log_density)(matrix, Y, 0.0 + 1e-3)
-    np.testing.assert_array_equal(matrix, K)
+@pytest.mark.parametrize("n", [12, 300, 701])
+def test_the_gradient_is_right_in_every_block_of_the_inverse(n):
+    root, y = rng.normal(size=(n, 8)), rng.normal(size=n)
+    inverse = np.linalg.inv(root @ root.T + np.eye(n))
+    expected = (np.outer(inverse @ y, inverse @ y) - inverse) @ root
+    np.testing.assert_allclose(jax.jit(jax.grad(density))(root, y, 1.0), expected, atol=1e-9)
 
 
 def test_the_ladder_has_few_rungs_and_wastes_little():

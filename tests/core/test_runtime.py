@@ -1,5 +1,6 @@
 """Our calls under the user's own settings and limits."""
 
+import pickle
 import subprocess
 import sys
 
@@ -11,8 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from bo_space import Choice, Real
 from bo_study import minimize
-from gp_model import GPRegressor
-from gpbo.core import linalg, memory, runtime
+from gp_model import GPClassifier, GPRegressor
+from gpbo.core import compilation, memory, runtime
 from gpbo.tuning.model.surrogate import tuner_settings
 from kernels import Linear, Matern
 
@@ -24,9 +25,9 @@ def threads():
 
 
 def test_small_jobs_get_one_thread_and_the_objective_gets_the_users(monkeypatch):
-    ours, theirs, potrf = set(), set(), linalg.lapack.get_lapack_funcs
+    ours, theirs, call = set(), set(), compilation.quick_jit.__call__
     monkeypatch.setattr(
-        linalg.lapack, "get_lapack_funcs", lambda *args: ours.update(threads()) or potrf(*args)
+        compilation.quick_jit, "__call__", lambda *args: ours.update(threads()) or call(*args)
     )
     with threadpool_limits(2, "blas"):
         GPRegressor().fit(np.arange(20.0)[:, None], np.sin(np.arange(20)))
@@ -45,13 +46,24 @@ def test_a_large_job_gets_the_idle_cores_within_the_users_limit(monkeypatch, idl
         assert threads() == {1}
 
 
-def test_strict_promotion_rules_are_the_users_own_affair():
+def test_strict_rules_are_the_users_own_affair():
     frame = pd.DataFrame({"x": np.arange(20.0), "kind": list("ab") * 10})
     space, y = {"x": Real(0, 1), "kind": Choice(["a", "b"])}, np.sin(frame["x"] / 3)
-    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
-        for options in {}, {"kernel": Linear() + Matern(), "method": "sparse"}:
+    with (
+        jax.numpy_dtype_promotion("strict"),
+        jax.numpy_rank_promotion("raise"),
+        jax.transfer_guard("disallow"),
+        jax.debug_nans(True),
+    ):
+        assert GPClassifier().fit(frame, y > 0).score(frame, y > 0) >= 0.9
+        for options in (
+            {},
+            {"kernel": Linear() + Matern(), "method": "sparse"},
+            {"kernel": Matern(inputs=["x"]), "method": "along time"},
+        ):
             model = GPRegressor(**options).fit(frame, y)
             assert model.sample_y(frame)[:, 0] == pytest.approx(y, abs=0.2)
+            assert pickle.loads(pickle.dumps(model)).predict(frame) == pytest.approx(y, abs=0.2)
             assert model.relevance_.idxmax() == "x"
         study = minimize(lambda p: (p["x"] - 0.3) ** 2, space, 12, seed=0)
         assert study.recommend().params["x"] == pytest.approx(0.3, abs=0.1)
@@ -106,5 +118,23 @@ resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 X = np.random.default_rng(0).random((8000, 2))
 with pytest.raises(MemoryError, match='8,000 rows needs about.*"sparse"'):
     GPRegressor(method="subset").fit(X, X[:, 0])
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it cannot fork")
+def test_a_process_forked_before_jax_ran_works_and_one_forked_after_is_refused():
+    program = """
+import multiprocessing, pytest
+from gp_model import GPRegressor
+from kernels import Linear
+def fit():
+    return GPRegressor(Linear()).fit([[0], [1], [2], [3]], [0, 1, 2, 3]).predict([[1.5]])[0]
+def forked():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply_async(fit).get(300)
+assert forked() == pytest.approx(fit()) == pytest.approx(1.5, abs=0.01)
+with pytest.raises(RuntimeError, match="forked after JAX had run.*spawn"):
+    forked()
 """
     subprocess.run([sys.executable, "-c", program], check=True)

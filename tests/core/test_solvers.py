@@ -89,11 +89,10 @@ def test_the_climb_finds_the_mode_under_a_prior_and_bounds(low):
     assert np.log(flat(optimum.gp).value) == pytest.approx([expected], abs=1e-3)
 
 
-@pytest.mark.parametrize(("platform", "has_callback"), [("cuda", False), ("cpu", True)])
-def test_only_the_cpu_step_calls_back_to_the_host(platform, has_callback):
+@pytest.mark.parametrize("platform", ["cuda", "cpu"])
+def test_the_step_runs_no_python_that_ctrl_c_could_land_in(platform):
     kernel = (Matern() + Linear() * Periodic()).learnable(plain_columns(2))
     step = jax.jit(jax.grad(log_posterior, allow_int=True))
     traced = step.trace(MODEL._replace(kernel=kernel), EXACT)
     text = traced.lower(lowering_platforms=(platform,)).as_text()
-    assert ("callback" in text) == has_callback
-    assert "outfeed" not in text and "stablehlo.send" not in text
+    assert "callback" not in text and "outfeed" not in text and "stablehlo.send" not in text

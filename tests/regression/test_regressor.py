@@ -19,7 +19,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from gp_data import load_air_quality, standardized_split
 from gp_model import GPRegressor
-from gpbo.core.inference import height_and_gradient
 from kernels import (
     BaseKernel,
     Linear,
@@ -262,11 +261,12 @@ def test_an_unfinished_climb_is_reported():
     assert not fitted.converged_ and "not converged" in fitted.summary()["note"].iloc[-1]
 
 
-def test_folds_of_nearly_the_same_size_share_compiled_code(model):
-    before = height_and_gradient.jitted._cache_size()
+def test_folds_of_nearly_the_same_size_share_compiled_code(compilations):
+    GPRegressor().fit(X, Y)
+    compilations.clear()
     for n in 57, 58, 59:
         GPRegressor().fit(X[:n] + n, Y[:n])
-    assert height_and_gradient.jitted._cache_size() == before
+    assert compilations == []
 
 
 def test_prediction_at_many_points_holds_no_covariance_matrix(model):
@@ -334,11 +334,11 @@ assert jax.numpy.ones(1).dtype == "float32"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def test_a_users_unedited_kernel_refits_without_compiling():
+def test_a_users_unedited_kernel_refits_without_compiling(compilations):
     GPRegressor(Cauchy()).fit(X, Y)
-    before = height_and_gradient.jitted._cache_size()
+    compilations.clear()
     GPRegressor(Cauchy()).fit(X + 1, -Y)
-    assert height_and_gradient.jitted._cache_size() == before
+    assert compilations == []
 
 
 @pytest.mark.parametrize(

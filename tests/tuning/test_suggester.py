@@ -192,25 +192,18 @@ def test_a_mixed_space_gets_valid_rows_and_its_optimum():
     assert space.decode(X[y.argmin()]) == {"x": pytest.approx(0.3, abs=5e-3), "n": 137, "kind": "c"}
 
 
-def test_a_long_study_compiles_only_when_it_doubles_and_then_never(monkeypatch):
+def test_a_long_study_compiles_only_when_it_doubles_and_then_never(monkeypatch, compilations):
     monkeypatch.setattr(surrogate, "MAX_FITTED", 64)
     monkeypatch.setattr(surrogate, "MAX_CONDITIONED", 128)
     monkeypatch.setattr(beliefs, "MAX_CONDITIONED", 128)
     X = np.random.default_rng(0).random((400, 2))
     y = np.array([bowl(row) for row in X])
     suggester, compiled_at = Suggester(SQUARE, 0), set()
-
-    def listen(event, duration, **details):
-        if event.endswith("backend_compile_duration"):
-            compiled_at.add(n)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        for n in range(10, 400, 11):
-            row = suggester.suggest(X[:n], y[:n], X[:0], n)
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    assert compiled_at <= {10, 65}  # another test may have compiled either
+    for n in range(10, 400, 11):
+        compilations.clear()
+        row = suggester.suggest(X[:n], y[:n], X[:0], n)
+        compiled_at |= {n} if compilations else set()
+    assert compiled_at == {10, 65}
     assert np.linalg.norm(row - OPTIMUM) < 0.02
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpbo.tuning.console import ctrl_c
+from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.proposer import Proposer
 from gpbo.tuning.records import as_points, located
 from gpbo.tuning.reports import results

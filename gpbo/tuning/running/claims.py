@@ -23,7 +23,8 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 
 from bo_trial import Trial
-from gpbo.tuning.console import ctrl_c, notify
+from gpbo.core.interrupts import ctrl_c
+from gpbo.tuning.console import notify
 from gpbo.tuning.proposer import Draft, Proposer
 from gpbo.tuning.running.evaluation import Evaluation
 from gpbo.tuning.storage.database import Storage

@@ -10,7 +10,8 @@ from itertools import takewhile
 
 from bo_trial import Trial
 from gp_progress import progress_bar
-from gpbo.tuning.console import ctrl_c, notify
+from gpbo.core.interrupts import ctrl_c
+from gpbo.tuning.console import notify
 from gpbo.tuning.proposer import Proposer
 from gpbo.tuning.reports import results
 from gpbo.tuning.running.claims import DEATH_TYPE, Claims

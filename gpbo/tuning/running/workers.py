@@ -11,7 +11,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from concurrent.futures.process import ProcessPoolExecutor
 from typing import Any
 
-from gpbo.tuning.console import ctrl_c
+from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.running.evaluation import Evaluation, Job, evaluate, prepare
 
 POOL_SETTINGS = ("max_workers", "mp_context", "initializer", "initargs", "max_tasks_per_child")

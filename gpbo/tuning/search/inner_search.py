@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array
 
 from bo_space import Space
+from gpbo.core.compilation import quick_jit
 from gpbo.core.linalg import pad_rows
-from gpbo.core.runtime import quick_jit
 from gpbo.tuning.search.acquisition import Acquisition, Beliefs, cost
 from gpbo.tuning.search.beliefs import Leads
 from gpbo.tuning.space.domain import Domain
