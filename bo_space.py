@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from gpbo.tuning.space.cells import read_cells, typed_column
+from gpbo.tuning.space.cells import as_table, candidate_columns
 from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.space.parameter import Parameter, finite_number, is_number, plain_option
 from gpbo.tuning.space.ranges import Range
@@ -290,23 +290,20 @@ class Candidates(Space):
 
     The model reads a column of numbers as a range, on the log scale if that spreads them more
     evenly, and any other column as a Choice. It passes over a column that only names the rows.
+    An index that is more than row numbers counts as a column.
 
     Attributes:
         table: the values of each column, without empty and repeated rows.
     """
 
     def __init__(self, frame: Any) -> None:
-        n_rows, n_columns = getattr(frame, "shape", (0, 0))[0], len(getattr(frame, "columns", ()))
+        n_rows, n_columns = (frame := as_table(frame)).shape
         if n_rows > MOST_CANDIDATES or n_rows * n_columns > MOST_CELLS:
             raise ValueError(
                 f"Candidates take up to {MOST_CANDIDATES:,} rows and {MOST_CELLS:,} cells, not "
                 f"{n_rows:,} rows of {n_columns}. Pass frame.sample(n), or fewer columns."
             )
-        index, columns = read_cells(frame)
-        if not len(index):
-            raise ValueError("The table of candidates is empty.")
-        filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
-        self._hold({name: typed_column(name, cells, index) for name, cells in filled.items()})
+        self._hold(candidate_columns(frame))
 
     @classmethod
     def of_table(cls, table: Mapping[str, list[Any]]) -> "Candidates":

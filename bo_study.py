@@ -91,7 +91,7 @@ class Study:
         acquisition: Acquisition | None = None,
         suggester: MakeSuggester = gp_suggester,
     ) -> None:
-        space, start = Space.of(space), as_points(start)
+        start = as_points(start, space := Space.of(space))
         Goal(direction).check_acquisition(acquisition)
         seed = None if seed is None else _whole_number("seed", seed, least=0)
         storage = open_study(path, space, direction, seed, allowed, limits, noise_std, start)
@@ -157,7 +157,7 @@ class Study:
         """
         _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
         workers = choose_workers(n_parallel, executor, trial_timeout)
-        if points := as_points(start):
+        if points := as_points(start, self.space):
             with self._storage.writing():
                 self._records.enqueue(points, once=True)
         self.stop_reason = None

@@ -1,7 +1,7 @@
 """What a column holds, and text that would pass for labels but is something else."""
 
 import calendar
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any, Literal
 
@@ -79,20 +79,22 @@ def as_labels(values: Sequence[object]) -> list[str]:
     ]
 
 
-def refuse_numbers_as_text(name: Hashable, text: pd.Series) -> None:
+def refuse_numbers_as_text(name: Hashable, text: Collection[str]) -> None:
     """As labels, "0,5" and "$400" would lose their order and their distances."""
     fix = "Read it with pandas' decimal=, thousands= or na_values= option, strip any unit"
     _refuse_mostly(_NUMBER, name, text, "numbers", fix)
 
 
-def refuse_dates_as_text(name: Hashable, text: pd.Series) -> None:
+def refuse_dates_as_text(name: Hashable, text: Collection[str]) -> None:
     """Only ISO dates can be read without a guess at their format."""
     fix = "Convert it with pandas.to_datetime(..., format=...)"
     _refuse_mostly(_OTHER_DATE, name, text, "dates or times", fix)
 
 
-def _refuse_mostly(pattern: str, name: Hashable, text: pd.Series, what: str, fix: str) -> None:
-    counts = text.value_counts()
+def _refuse_mostly(
+    pattern: str, name: Hashable, text: Collection[str], what: str, fix: str
+) -> None:
+    counts = pd.Series(text, dtype=object).value_counts()
     distinct = counts.index.to_series().astype(object)
     matches = distinct.str.fullmatch(pattern).to_numpy(bool)
     if matches.any() and max(matches.mean(), counts[matches].sum() / len(text)) > 0.5:

@@ -34,9 +34,11 @@ def as_pandas(data: Any) -> Any:
         table = table.collect()
     if not isinstance(table, nw.DataFrame):
         return data
-    # Arrow and Parquet keep the row numbers of a pandas frame under such a name.
-    names = [name for name in table.columns if not str(name).startswith("__index_level_")]
-    return pd.DataFrame({name: as_pandas(table.get_column(name).to_native()) for name in names})
+    columns = {it.name: as_pandas(it.to_native()) for it in table.iter_columns()}
+    # Arrow and Parquet keep the unnamed index of a pandas frame under such a name.
+    index = [name for name in columns if str(name).startswith("__index_level_")]
+    frame = pd.DataFrame(columns)
+    return frame.set_index(index).rename_axis([None] * len(index)) if index else frame
 
 
 def as_frame(data: Any, unnamed: Hashable = UNNAMED) -> pd.DataFrame | None:
@@ -49,6 +51,20 @@ def as_frame(data: Any, unnamed: Hashable = UNNAMED) -> pd.DataFrame | None:
     if isinstance(data, pd.Series):
         return data.to_frame(unnamed if data.name is None else data.name)
     return data if isinstance(data, pd.DataFrame) else None
+
+
+def index_columns(frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """The levels of the index that are more than row numbers, named as `reset_index` does."""
+    columns, taken = {}, {str(name).strip() for name in frame.columns}
+    for k, name in enumerate(frame.index.names):
+        level = as_pandas(frame.index.get_level_values(k).to_series())
+        # One empty row makes floats of row numbers.
+        if name is None and pd.api.types.is_numeric_dtype(level) and not (level % 1).any():
+            continue
+        unnamed = "index" if frame.index.nlevels == 1 and "index" not in taken else f"level_{k}"
+        if (header := unnamed if name is None else str(name).strip()) not in taken:
+            columns[header] = level
+    return columns
 
 
 def _series(series: nw.Series[Any]) -> pd.Series:

@@ -3,31 +3,30 @@
 Whatever stores a trial is called inside `Storage.writing`.
 """
 
-import json
-import math
 import numbers
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from bo_space import Params, Space
 from bo_trial import Result, Trial
+from gpbo.tuning import keys
 from gpbo.tuning.console import notify
 from gpbo.tuning.space.domain import Rule, fits, is_admitted
 from gpbo.tuning.storage.database import Storage
 
 
 class Entry(NamedTuple):
-    """A result from elsewhere. `place` starts any message about it."""
+    """A result from elsewhere. If that is a table, `row` starts any message about it."""
 
     params: Params
     result: Result
     key: str | None = None
     info: Any = None
-    place: str = ""
+    row: str = ""
 
 
 class _Misfit(ValueError):
@@ -41,11 +40,17 @@ def as_key(key: object) -> str | None:
     return None if key is None else str(key)
 
 
-def as_points(points: Any) -> list[Params]:
-    """A list of points, from one or several."""
-    if hasattr(points, "columns"):
-        return points.to_dict("records")
-    return [points] if hasattr(points, "keys") else list(() if points is None else points)
+def as_points(points: Any, space: Space) -> list[Params]:
+    """A list of points, from one, from several, or from a table."""
+    if points is None or isinstance(points, Mapping | list | tuple):
+        return [dict(points)] if isinstance(points, Mapping) else list(points or ())
+    from gpbo.tables.frames import as_pandas, index_columns
+
+    if not hasattr(points := as_pandas(points), "columns"):
+        return [points] if hasattr(points, "keys") else list(points)
+    names = {name: it.array for name, it in index_columns(points).items() if name in space}
+    rows = points.assign(**names).to_dict("records")
+    return [{k: float(v) if isinstance(v, Decimal) else v for k, v in row.items()} for row in rows]
 
 
 @contextmanager
@@ -96,18 +101,20 @@ class Records:
         """Store results as new trials. An entry with a known key gives that key's trial."""
         goal, new = self._storage.goal, list[Trial]()
         known = {trial.key: trial for trial in self._storage.trials if trial.key is not None}
+        known |= keys.respelled(known, [it.key for it in entries if it.row and it.key is not None])
         for entry in entries:
-            if entry.key in known:
-                continue
-            with located(entry.place):
-                goal.require(entry.result)
-                trial = Trial(self._storage.next_number + len(new), {}, key=entry.key)
-                trial = self._placed(replace(trial, info=entry.info), entry.params)
-            new.append(self._storage.save(goal.ended(trial, entry.result)))
+            with located(entry.row):
+                if entry.key not in known:
+                    goal.require(entry.result)
+                    trial = Trial(self._storage.next_number + len(new), {}, key=entry.key)
+                    trial = self._placed(replace(trial, info=entry.info), entry.params)
+                    new.append(self._storage.save(goal.ended(trial, entry.result)))
+                elif entry.row and (conflict := self._conflict(known[entry.key], entry)):
+                    raise ValueError(conflict)
         self._warn_of(new)
         added = iter(new)
         return [
-            self._repeated(known[entry.key], entry.result) if entry.key in known else next(added)
+            self._repeated(known[entry.key], entry) if entry.key in known else next(added)
             for entry in entries
         ]
 
@@ -218,13 +225,20 @@ class Records:
         if trials and self._storage.settings.has_rule and self._rule is None:
             notify("The study's rule was not given, so it cannot judge this point until it is.")
 
-    def _repeated(self, known: Trial, result: Result) -> Trial:
-        versions = known.remembered().history
-        recorded = [version.get("outcomes") or version["value"] for version in versions]
-        given = result if isinstance(result, dict) or math.isfinite(result) else None
-        as_text = partial(json.dumps, sort_keys=True)  # in which NaN equals NaN
-        if as_text(given) not in map(as_text, recorded):
-            notify(f"Key {known.key!r} is trial {known.number}; correct() changes its value.")
+    def _conflict(self, known: Trial, entry: Entry) -> str | None:
+        """Only the user knows whether other settings are a correction or another run."""
+        if changes := keys.changed_settings(known, entry.params, self._storage.space):
+            return (
+                f"Key {entry.key!r} is trial {known.number}, which has {changes}. To correct that "
+                f"trial, call correct({known.number}, params=...). Another run needs its own key."
+            )
+        return None
+
+    def _repeated(self, known: Trial, entry: Entry) -> Trial:
+        if conflict := self._conflict(known, entry):
+            notify(f"Nothing was added. {conflict}")
+        elif (trial := keys.completed(known, entry.result, self._storage.goal)) is not known:
+            return self._storage.save(trial)
         return known.detached()
 
 

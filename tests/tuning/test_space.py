@@ -126,7 +126,7 @@ def test_neighbours_differ_in_one_discrete_parameter():
         (lambda: Space({"m": Choice(["a"]), "y": Real(0, 1, when={"m": "A"})}), "m='A'.*never is"),
         (lambda: Space({"n": Integer(0, 4, step=2), "y": Real(0, 1, when={"n": 1})}), "never is"),
         (lambda: Space({"n": Integer(0, 4, when={"n": 1})}), "depend on each other"),
-        (lambda: Candidates([{"x": 1}]), "Pass a DataFrame"),
+        (lambda: Candidates("stock.csv"), "Pass a DataFrame"),
         (lambda: Candidates(pd.DataFrame({"x": [None]})), "empty"),
         (lambda: Candidates(pd.DataFrame({"x": [1, None], "y": 2})), "'x'.*a blank in row 1"),
         (lambda: Candidates(pd.DataFrame({"x": ["1", "2", "3", "4,5"]})), "'4,5' in row 3"),

@@ -60,15 +60,17 @@ class Adviser:
         """See `Study.predict`."""
         import pandas as pd
 
+        from gpbo.tables.frames import as_pandas
+
         with ctrl_c(hold=True):
             _check_level(level)
             findings = self.findings()
         space, name = findings.space, findings.goal.outcome(outcome, findings.finished)
-        if isinstance(points, pd.DataFrame):
+        if isinstance(points := as_pandas(points), pd.DataFrame):
             sheet = Sheet(points)
             index, points = sheet.index, sheet.points(space)
         else:
-            index = pd.RangeIndex(len(points := as_points(points)))
+            index = pd.RangeIndex(len(points := as_points(points, space)))
         rows, answers = np.empty((len(points), space.width)), np.empty((4, len(points)))
         for k, (label, point) in enumerate(zip(index, points, strict=True)):
             with located(f"Row {label}: " if len(points) > 1 else ""):

@@ -12,7 +12,7 @@ from bo_space import Candidates, Choice, Mixture, Parameter, Params, Space
 from bo_trial import Trial
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.records import Entry
-from gpbo.tuning.space.cells import as_number, folded, read_cells
+from gpbo.tuning.space.cells import as_number, as_table, folded, read_cells
 from gpbo.tuning.space.parameter import is_number
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Sheet:
     """A table whose headers and options may differ from ours in case and spacing."""
 
     def __init__(self, frame: Any) -> None:
-        self.index, self._columns = read_cells(frame)
+        self.index, self._columns, _ = read_cells(as_table(frame))
 
     def column(self, *names: str) -> list[Any]:
         """The cells under the first of these headers that the table has."""
@@ -89,12 +89,14 @@ class Sheet:
                 unexplained.append((headers[goal.names[counted.index(None)]][-1], label))
             outcomes = {name: column[k] for name, column in columns.items()}
             result = outcomes if len(outcomes) > 1 else outcomes[goal.names[0]]
-            entries.append(Entry(point, result, keys[k], place=f"Row {label}: "))
+            entries.append(Entry(point, result, keys[k], row=f"Row {label}: "))
         for header in dict(unexplained):
             blanks = [label for other, label in unexplained if other == header]
             warnings.warn(
                 f"{header!r} is blank in row(s) {reprlib.repr(blanks)}, which count as failed "
-                "runs. If they were not run, or not measured, cancel their trials.",
+                "runs. If they were not run, or not measured, cancel their trials."
+                + " A result that is filled in later replaces the blank."
+                * (key is not None),
                 stacklevel=3,
             )
         return entries

@@ -1,13 +1,20 @@
-"""Reading a table as people save it: stray spaces, empty rows, and numbers as text."""
+"""Reading a table as people save it: stray spaces, empty rows, and numbers as text.
+
+pandas is imported only once there is a table, so that a study without one starts quickly.
+"""
 
 import re
 import warnings
 from collections import Counter
-from typing import Any, NamedTuple
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpbo.tuning.space.parameter import is_number
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*|(?=\.\d))(\.\d*)?([eE][+-]?\d+)?")  # "007" is a name
 
@@ -17,30 +24,53 @@ class Cells(NamedTuple):
 
     index: Any
     columns: dict[str, list[Any]]
+    labels: set[str]  # the columns whose text is known to be labels: categories, and the index
 
 
-def read_cells(frame: Any) -> Cells:
-    """The cells of a DataFrame, without the spaces around text."""
-    import pandas as pd
+def as_table(data: Any) -> "pd.DataFrame":
+    """Any library's frame, or a list of dicts, in pandas."""
+    from gpbo.tables.frames import as_frame
 
-    if not isinstance(frame, pd.DataFrame):
+    if (frame := as_frame(data)) is None:
         raise TypeError(
-            f"Pass a DataFrame, not a {type(frame).__name__}. pandas.read_csv and read_excel make "
+            f"Pass a DataFrame, not a {type(data).__name__}. pandas.read_csv and read_excel make "
             "one from a file."
         )
+    return frame
+
+
+def read_cells(frame: "pd.DataFrame") -> Cells:
+    """The cells of the index and the columns, without the spaces around text."""
+    from gpbo.tables.frames import index_columns
+    from gpbo.tables.layout import check_layout
+
     names = [str(name).strip() for name in frame.columns]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"The table has several columns named {repeated}. Keep one of each.")
-    columns, is_filled = [], np.zeros(len(frame), bool)
-    for _, column in frame.items():
-        cells = column.astype(object).where(column.notna(), None).tolist()
-        if not pd.api.types.is_numeric_dtype(column):
-            cells = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
-        columns.append(cells)
+    check_layout(frame)
+    columns = {str(name).strip(): _plain(column) for name, column in frame.items()}
+    is_filled = np.zeros(len(frame), bool)
+    for cells in columns.values():
         is_filled |= np.array([cell is not None for cell in cells], bool)
+    in_index = {name: list(map(_name, _plain(it))) for name, it in index_columns(frame).items()}
     kept = np.flatnonzero(is_filled).tolist()
-    rows = {name: [cells[k] for k in kept] for name, cells in zip(names, columns, strict=True)}
-    return Cells(frame.index[is_filled], rows)
+    rows = {name: [cells[k] for k in kept] for name, cells in (in_index | columns).items()}
+    categories = (name for name, it in zip(names, frame.dtypes, strict=True) if it == "category")
+    return Cells(frame.index[is_filled], rows, {*in_index, *categories})
+
+
+def candidate_columns(frame: "pd.DataFrame") -> dict[str, list[Any]]:
+    """Each column that is not empty, as numbers if that is what it holds, or else as labels."""
+    from gpbo.tables.columns import each_column
+
+    index, columns, labels = read_cells(frame)
+    if not len(index):
+        raise ValueError("The table of candidates is empty.")
+    filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
+    read = each_column(
+        lambda name, cells: _typed(name, cells, index, name in labels), filled.items()
+    )
+    return dict(zip(filled, read, strict=True))
 
 
 def as_number(cell: Any) -> Any:
@@ -55,23 +85,41 @@ def folded(text: object) -> str:
     return " ".join(str(text).casefold().split())
 
 
-def typed_column(name: str, cells: list[Any], index: Any) -> list[Any]:
-    """A column of candidates as numbers if that is what it holds, and otherwise as labels."""
+def _plain(column: "pd.Series") -> list[Any]:
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    if column.dtype.kind != "O":
+        return cells
+    cells = [as_number(str(cell)) if isinstance(cell, Decimal) else cell for cell in cells]
+    return [(cell.strip() or None) if isinstance(cell, str) else cell for cell in cells]
+
+
+def _name(cell: Any) -> Any:
+    """A row's name as a point can hold it: a date or the like becomes text."""
+    is_plain = isinstance(cell, str | int | float | tuple | None)
+    return cell if is_plain else str(cell).removesuffix(" 00:00:00")
+
+
+def _typed(name: str, cells: list[Any], index: Any, is_vouched_for: bool) -> list[Any]:
+    from gpbo.tables.columns import refuse_numbers_as_text
+
     values = [as_number(cell) for cell in cells]
     others = [k for k, value in enumerate(values) if type(value) is not float]
     others = [k for k in others if not is_number(values[k])]
     if not others:
         return values
-    if 2 * sum(values[k] is not None for k in others) < len(values) - len(others):
+    n_labels = sum(values[k] is not None for k in others)
+    if 2 * n_labels < len(values) - len(others) and not (is_vouched_for and n_labels):
         found = "a blank" if cells[others[0]] is None else repr(cells[others[0]])
         raise ValueError(
             f"Column {name!r} holds numbers, but {len(others)} cell(s) do not, such as {found} in "
             f"row {index[others[0]]}. Fill them in, or drop those rows or the column."
         )
+    if not is_vouched_for:
+        refuse_numbers_as_text(name, [str(cell) for cell in cells if cell is not None])
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(cell for cell in cells if isinstance(cell, str)):
         if (first := spellings.setdefault(folded(label), label)) != label:
             message = f"Column {name!r} has both {first!r} and {label!r}, taken as two labels."
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=6)
             break
     return cells
