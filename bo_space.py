@@ -226,6 +226,10 @@ class Mixture(Parameter):
     def absent(self) -> np.ndarray:
         return np.full(len(self.components), 1 / len(self.components))
 
+    @property
+    def faces(self) -> np.ndarray:
+        return np.zeros((3, len(self.components)))
+
     def plain(self, value: Any, name: str) -> dict[str, float]:
         """A component that is left out has a share of 0."""
         if not hasattr(value, "keys") or not set(value.keys()) <= set(self.components):

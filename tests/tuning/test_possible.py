@@ -142,3 +142,49 @@ def test_a_cancelled_point_comes_back_when_no_other_is_left():
     assert study.cancel(first).params == study.ask().params
     with pytest.raises(SpaceExhausted):
         study.ask()
+
+
+@pytest.mark.parametrize(
+    ("amount", "exact"),
+    [(Real(0, 1), 0), (Real(-0.7, 1.9), 0), (Real(-1, 1), 1), (Real(0, 1, step=1e-6), 0)],
+)
+def test_a_rule_that_needs_an_exact_value_is_searched_on_each_face(amount, exact):
+    def allowed(params):
+        return params["x"] == exact or params["y"] == exact
+
+    study = minimize(bowl, {"x": amount, "y": amount}, 20, seed=0, allowed=allowed)
+    assert len(study.trials) == 20 and all(map(allowed, points(study)))
+    assert all(any(p[name] != exact for p in points(study)[:6]) for name in "xy")
+    best = min(0.3 - exact, 0.8 - exact, key=abs) ** 2
+    assert study.best_value == pytest.approx(best, abs=1e-4)
+
+
+@pytest.mark.parametrize(("most", "count", "trace"), [(2, 4, 0), (3, 10, 0), (2, 10, 1e-3)])
+def test_the_best_few_shares_of_a_mixture_are_found(most, count, trace):
+    ideal = np.arange(count, 0, -1) ** 2 / np.sum(np.arange(count + 1) ** 2)
+
+    def shares(params):
+        return np.array(list(params["blend"].values()))
+
+    study = minimize(
+        lambda params: np.sum((shares(params) - ideal) ** 2),
+        {"blend": Mixture([f"part {k}" for k in range(count)])},
+        35,
+        seed=0,
+        allowed=lambda params: np.sum(shares(params) > trace) <= most,
+    )
+    assert [np.sum(shares(p) > trace) <= most for p in points(study)] == [True] * 35
+    assert study.best_value < np.sum(ideal[most:] ** 2) + ideal[most:].sum() ** 2 / most + 1e-4
+
+
+def test_a_face_is_reached_beside_a_region_that_needs_none():
+    space = {"x": Real(-1, 1), "y": Real(0, 2)}
+    study = minimize(bowl, space, 20, seed=0, allowed=lambda p: p["y"] < 0.3 or p["x"] == 0)
+    assert study.best_params == {"x": 0, "y": pytest.approx(0.8, abs=0.01)}
+
+
+def test_an_equality_that_is_out_of_reach_is_named_and_not_called_exhausted():
+    start = [{"x": 0.37, "y": 0.5}]
+    with pytest.raises(ValueError, match="exact value only at zero or a bound") as caught:
+        minimize(bowl, SQUARE, 5, allowed=lambda p: p["x"] == 0.37, start=start)
+    assert points(caught.value.study) == start

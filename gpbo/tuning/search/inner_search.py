@@ -64,6 +64,11 @@ class InnerSearch:
             ends = space.snap(rows)
             rows = domain.retreat(ends, starts, EDGE_HALVINGS)
             is_at_edge = (rows != ends).any()
+            on_face = domain.is_on_face(starts) & (rows != ends).any(axis=1)[:, None]
+            if on_face.any():  # the rule may admit that face alone, so descend within it too
+                ends = self._descend(beliefs, starts, reach * ~on_face, _siblings(space))[0]
+                ends = domain.retreat(space.snap(np.asarray(ends)), starts, EDGE_HALVINGS)
+                rows = np.vstack([rows, ends])
             rows, end_costs = self._settle(domain, beliefs, rows, _examples(leads, families[0]))
             for _ in range(EDGE_ROUNDS if is_at_edge else 0):
                 moved = _along_edge(domain, rows[end_costs.argmin()], families[0], leads.reach, rng)

@@ -15,7 +15,7 @@ from gpbo.tuning.model.surrogate import tuner_settings
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
 from gpbo.tuning.search.basins import Explorer
 from gpbo.tuning.search.inner_search import InnerSearch
-from gpbo.tuning.space.domain import Domain, Rule
+from gpbo.tuning.space.domain import NONE_ADMITTED, Domain, Rule
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
 APART = 0.03  # how far a new trial stays from the pending ones, in at least one coordinate
@@ -118,7 +118,10 @@ class Suggester:
             return rng.permutation(self._domain.listed)
         if (rows := self._space.all_rows(limit=2 * len(tried))) is not None:
             return rng.permutation(rows[self._domain.admits(rows)])
-        return self._domain.draw(16 * DRAWS, rng, tried)
+        rows = self._domain.draw(16 * DRAWS, rng, tried)
+        if self._first_not_among(rows, tried) is None and not len(self._domain.pool):
+            raise ValueError(NONE_ADMITTED)  # the rest is not used up, only out of reach
+        return rows
 
     def _least_tried(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         rows = self._the_rest(tried, rng)

@@ -79,6 +79,11 @@ class Parameter:
         """The coordinate where the parameter does not apply."""
         return 0.5
 
+    @property
+    def faces(self) -> np.ndarray:
+        """(3, coordinates) that a rule may ask for exactly: a number's low, zero and high."""
+        return np.full((3, np.size(self.absent)), np.nan)
+
     def plain(self, value: Any, name: str) -> Any:
         """The value in built-in types. Raises if the parameter could not hold it at any width."""
         raise NotImplementedError

@@ -54,6 +54,11 @@ class Range(Parameter):
             return 1 if self.low == self.high else math.inf
         return math.floor(self._steps_to(self.high) + self._tolerance) + 1
 
+    @cached_property
+    def faces(self) -> np.ndarray:
+        zero = min(max(0, self.low), self.high)
+        return self.snap(np.array([0.0, self.encode(zero), 1.0]))[:, None]
+
     def plain(self, value: Any, name: str) -> float:
         value = self._number(value, name)
         if self.log and value <= 0:
@@ -91,7 +96,9 @@ class Range(Parameter):
         if self.step is not None:
             return super().decode_all(coordinates)
         inside = self._to_values(coordinates).clip(self.low, self.high)
-        # exp(log(bound)) would miss the bound itself.
+        # Rounding would miss zero, and exp(log(bound)) the bound itself.
+        if self.low < 0 < self.high:
+            inside[coordinates == self.faces[1]] = 0.0
         inside[coordinates <= 0], inside[coordinates >= 1] = self.low, self.high
         return inside.tolist()
 
