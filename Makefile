@@ -69,16 +69,16 @@ lint: $(VENV)/.installed-checks
 	$(RUN) mypy
 
 bench: $(BENCH_VENV)/.installed-peers
-	"$(BENCH_VENV)/bin/python" benchmarks/small_tables.py
-	"$(BENCH_VENV)/bin/python" benchmarks/fitting.py
-	"$(BENCH_VENV)/bin/python" benchmarks/forecasting.py
-	"$(BENCH_VENV)/bin/python" benchmarks/classes.py
-	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py
-	"$(BENCH_VENV)/bin/python" benchmarks/tuning.py --set rugged
-	"$(BENCH_VENV)/bin/python" benchmarks/tuning_basins.py
-	"$(BENCH_VENV)/bin/python" benchmarks/tuning_speed.py
-	"$(BENCH_VENV)/bin/python" benchmarks/tuning_outcomes.py
-	"$(BENCH_VENV)/bin/python" benchmarks/tuning_tasks.py
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.small
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.fitting
+	"$(BENCH_VENV)/bin/python" -m benchmarks.series.forecasting
+	"$(BENCH_VENV)/bin/python" -m benchmarks.classes.log_loss
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.regret
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.regret --set rugged
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.basins
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.speed
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.outcomes
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.tasks
 
 $(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpbo needs Python 3.11 or later: try make PYTHON=python3.11')"

@@ -4,23 +4,23 @@ from pathlib import Path
 
 import pytest
 
-BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
-        ("fitting.py --smoke", "x the fastest peer"),
-        ("uci.py --smoke", "simulated, scikit-learn, 2 splits: RMSE"),
-        ("small_tables.py --smoke", "pinball loss over the best peer"),
-        ("classes.py --smoke", "geometric mean"),
-        ("forecasting.py --smoke", "smoothing"),
-        ("long_series.py --smoke", "noise found"),
-        ("large.py --sizes 60", "gpbo, 60"),
-        ("parallel.py --smoke", "workers"),
+        ("tables.fitting --smoke", "x the fastest peer"),
+        ("tables.uci --smoke", "simulated, scikit-learn, 2 splits: RMSE"),
+        ("tables.small --smoke", "pinball loss over the best peer"),
+        ("classes.log_loss --smoke", "geometric mean"),
+        ("series.forecasting --smoke", "smoothing"),
+        ("series.long --smoke", "noise found"),
+        ("tables.large --sizes 60", "gpbo, 60"),
+        ("tuning.parallel --smoke", "workers"),
     ],
 )
 def test_the_script_runs(command, expected):
     script, *options = command.split()
-    arguments = [sys.executable, BENCHMARKS / script, *options]
-    assert expected in subprocess.run(arguments, capture_output=True, text=True, check=True).stdout
+    arguments = [sys.executable, "-m", f"benchmarks.{script}", *options]
+    assert expected in subprocess.check_output(arguments, cwd=ROOT, text=True)

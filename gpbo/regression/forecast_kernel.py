@@ -31,7 +31,7 @@ class _Belief(NamedTuple):
     length_spread: float = 1.0
 
 
-# Chosen for forecasts of the development series in benchmarks/forecast_sets.py.
+# Chosen for forecasts of the development series in benchmarks/series/sets.py.
 _TREND = _Belief(0.25, 0.5)
 _LEVEL = _Belief(0.7, 0.75, 0.85, 0.7)
 _SWINGS = _Belief(0.25, 0.7, 4.5, 0.75)

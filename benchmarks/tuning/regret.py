@@ -1,7 +1,7 @@
 """Final regret of gpbo and its peers on a set of problems: prints a table and draws the curves.
 
 Each finished run is cached, so an interrupted benchmark resumes and a rerun repeats only gpbo's
-runs, and those only if its source has changed. Timings are the job of tuning_speed.py.
+runs, and those only if its source has changed. Timings are the job of speed.py.
 """
 
 import hashlib
@@ -12,10 +12,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from tuning_peers import TUNERS
-from tuning_problems import PROBLEMS, Params, Problem
-from tuning_rugged_problems import RUGGED, rugged_problem
-from tuning_runs import ROOT, Record, common_parser, geometric_mean, run_all, seeds_of
+
+from benchmarks.tuning.peers import TUNERS
+from benchmarks.tuning.problems import PROBLEMS, Params, Problem
+from benchmarks.tuning.rugged_problems import RUGGED, rugged_problem
+from benchmarks.tuning.runs import ROOT, Record, common_parser, geometric_mean, run_all, seeds_of
 
 REGRET_FLOOR = 1e-3
 SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/*.py", "gpbo/tuning/**/*.py")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from tuning_runs import Record, common_parser, run_all, seeds_of
 
+from benchmarks.tuning.runs import Record, common_parser, run_all, seeds_of
 from bo_space import Candidates, Choice, Integer, Params, Real
 from bo_study import Study, minimize
 

@@ -3,9 +3,9 @@
 import argparse
 
 import numpy as np
-from fitting_peers import Gpbo, GPyTorch, first_guess
-from measuring import in_new_process, median_seconds
 
+from benchmarks.measuring import in_new_process, median_seconds
+from benchmarks.tables.fitting_peers import Gpbo, GPyTorch, first_guess
 from gp_data import simulate_air_quality, standardized_split
 
 

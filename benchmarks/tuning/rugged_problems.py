@@ -7,7 +7,8 @@ stretched first, since a round bowl is a sum over the parameters in any rotation
 from collections.abc import Callable
 
 import numpy as np
-from tuning_problems import Problem, ackley, levy, on_box
+
+from benchmarks.tuning.problems import Problem, ackley, levy, on_box
 
 
 def rastrigin(z: np.ndarray) -> float:

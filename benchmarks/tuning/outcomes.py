@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from tuning_outcome_problems import PROBLEMS, Problem
-from tuning_peers import BOTORCH_START
-from tuning_runs import Record, common_parser, geometric_mean, run_all, seeds_of
+
+from benchmarks.tuning.outcome_problems import PROBLEMS, Problem
+from benchmarks.tuning.peers import BOTORCH_START
+from benchmarks.tuning.runs import Record, common_parser, geometric_mean, run_all, seeds_of
 
 Objective = Callable[[np.ndarray], list[float]]
 

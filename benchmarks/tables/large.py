@@ -10,7 +10,8 @@ import time
 from typing import Any
 
 import numpy as np
-from measuring import gaussian_scores, in_new_process, model_scores, peak_gib, timed
+
+from benchmarks.measuring import gaussian_scores, in_new_process, model_scores, peak_gib, timed
 
 NOISE = 0.1
 TEST_ROWS = 20_000

@@ -1,9 +1,9 @@
 """How long kernel="auto" takes and what it finds, each case in a new process."""
 
 import numpy as np
-from measuring import in_new_process, timed
 from statsmodels.datasets import co2
 
+from benchmarks.measuring import in_new_process, timed
 from gp_model import GPRegressor
 
 

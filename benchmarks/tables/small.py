@@ -13,14 +13,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from measuring import in_new_process, timed
 from scipy.special import ndtri
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import KFold, cross_val_predict
-from small_table_sets import SETS, load
+
+from benchmarks.measuring import in_new_process, timed
+from benchmarks.tables.sets import SETS, load
 
 EDGES = np.array([0.025, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.975])
 MODELS = ["gpbo", "scikit-learn GP", "CatBoost", "random forest", "Bayesian ridge"]

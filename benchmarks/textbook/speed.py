@@ -1,6 +1,6 @@
 """Time `bayes_opt` once compiled, and MNIST training beside the same loop in float64 NumPy.
 
-Run with `python benchmarks/textbook_speed.py`. The exit status is 1 if a target is missed.
+Run with `python -m benchmarks.textbook.speed`. The exit status is 1 if a target is missed.
 """
 
 import statistics

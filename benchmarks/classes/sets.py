@@ -6,7 +6,8 @@ named before the classifier was written, and had no part in choosing its default
 
 import pandas as pd
 from sklearn import datasets
-from small_table_sets import read
+
+from benchmarks.tables.sets import read
 
 SETS = {
     "development": [

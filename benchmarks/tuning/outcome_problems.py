@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import moocore
 import numpy as np
-from tuning_problems import branin
+
+from benchmarks.tuning.problems import branin
 
 REGRET_FLOOR = 1e-4
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from tuning_problems import Options, Params, Problem
+
+from benchmarks.tuning.problems import Options, Params, Problem
 
 Objective = Callable[[Params], float]
 BOTORCH_START = 10  # BoTorch has no default; this is Optuna's

@@ -13,8 +13,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from tuning_peers import TUNERS, gpbo_space
-from tuning_problems import PROBLEMS, Params
+
+from benchmarks.tuning.peers import TUNERS, gpbo_space
+from benchmarks.tuning.problems import PROBLEMS, Params
 
 RIVALS = ("optuna-gp", "gpbo")
 START = 10  # neither tuner spends more trials than this on its space-filling start
@@ -93,7 +94,7 @@ def many_options(n_options: int, n_trials: int) -> tuple[float, float, float]:
 def in_new_process(*call: Any) -> tuple[Any, float]:
     """The result of [function name, *arguments], and the seconds that its process lived."""
     start = time.perf_counter()
-    command = [sys.executable, __file__, "--call", json.dumps(call)]
+    command = [sys.executable, "-m", "benchmarks.tuning.speed", "--call", json.dumps(call)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output), time.perf_counter() - start
 

@@ -7,7 +7,8 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from measuring import in_new_process, peak_gib, timed
+
+from benchmarks.measuring import in_new_process, peak_gib, timed
 
 NOISE, AHEAD = 0.1, 168
 

@@ -1,6 +1,6 @@
 """Time the solver along time: beside tinygp's quasiseparable solver, and as the rows grow.
 
-Run with `python benchmarks/along_time.py`, where the peers of requirements.txt are installed.
+Run with `python -m benchmarks.series.along_time`, with the peers of requirements.txt installed.
 `--smoke` runs small sizes in seconds, without the peer. The exit status is 1 if a goal is missed.
 """
 
@@ -11,8 +11,8 @@ from functools import partial
 
 import jax
 import numpy as np
-from measuring import in_new_process, median_seconds, peak_gib, timed
 
+from benchmarks.measuring import in_new_process, median_seconds, peak_gib, timed
 from gpbo.core.along_time import AlongTime
 from gpbo.core.hyperparameters import flat
 from gpbo.core.inference import Landscape

@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from tuning_peers import TUNERS
-from tuning_problems import PROBLEMS, Params
-from tuning_runs import Record, common_parser, run_all, seeds_of
+
+from benchmarks.tuning.peers import TUNERS
+from benchmarks.tuning.problems import PROBLEMS, Params
+from benchmarks.tuning.runs import Record, common_parser, run_all, seeds_of
 
 N_TRIALS, BELOW_THE_OTHER = 150, -3.21
 

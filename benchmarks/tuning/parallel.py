@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tuning_problems import hartmann6
 
+from benchmarks.tuning.problems import hartmann6
 from bo_space import Params, Real
 from bo_study import minimize
 

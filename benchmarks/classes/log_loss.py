@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from class_sets import SETS, load
-from measuring import in_new_process, peak_gib, timed
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.gaussian_process import GaussianProcessClassifier
@@ -19,7 +17,10 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
-from small_tables import coded
+
+from benchmarks.classes.sets import SETS, load
+from benchmarks.measuring import in_new_process, peak_gib, timed
+from benchmarks.tables.small import coded
 
 PEERS = ["logistic", "forest", "scikit-learn GP"]
 LEAST = 1e-3

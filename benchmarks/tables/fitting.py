@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fitting_peers import LIBRARIES, first_guess
-from measuring import in_new_process, median_seconds, peak_gib, timed
 from scipy.linalg import lapack
 
+from benchmarks.measuring import in_new_process, median_seconds, peak_gib, timed
+from benchmarks.tables.fitting_peers import LIBRARIES, first_guess
 from gp_data import DEFAULT_INPUTS, load_air_quality, simulate_air_quality, standardized_split
 
-CACHE = Path(__file__).parents[1] / "build" / "bench-cache"
+CACHE = Path(__file__).parents[2] / "build" / "bench-cache"
 PREDICTED_POINTS = 4000
 
 

@@ -1,0 +1,1 @@
+"""Forecasts, and the solver along time."""

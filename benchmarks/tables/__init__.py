@@ -1,0 +1,1 @@
+"""The regressor on tables: accuracy, calibration and time."""

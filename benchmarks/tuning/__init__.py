@@ -1,0 +1,1 @@
+"""The tuner: regret, advice and time."""
