@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 
 from benchmarks.tuning import outcome_problems, regret
 
@@ -75,6 +76,18 @@ def test_a_rugged_problem_has_no_regret_at_its_centre_which_each_seed_moves():
         first, second = (regret.problem_of(name, seed) for seed in (0, 1))
         middle = dict.fromkeys(first.space, 0.0)
         assert 0 < first.function(middle) != second.function(middle)
+
+
+@pytest.mark.parametrize("name", regret.HELD_OUT)
+def test_a_held_out_problem_has_its_minimum_in_every_seeds_space(name):
+    source = regret.HELD_OUT[name]
+    polished = minimize(source.function, source.minimizer, method="Nelder-Mead")
+    problems = [regret.problem_of(name, seed) for seed in range(20)]
+    assert problems[0].space != problems[1].space
+    for problem in problems:
+        assert problem.minimum == pytest.approx(polished.fun, abs=1e-5)
+        for p, x in zip(problem.space.values(), source.minimizer, strict=True):
+            assert x in map(float, p.values) if hasattr(p, "values") else p.low <= x <= p.high
 
 
 def test_a_lucky_draw_is_scored_by_its_true_value():

@@ -13,20 +13,22 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.tuning.held_out_problems import HELD_OUT, held_out_problem
 from benchmarks.tuning.peers import TUNERS
 from benchmarks.tuning.problems import PROBLEMS, Params, Problem
 from benchmarks.tuning.rugged_problems import RUGGED, rugged_problem
 from benchmarks.tuning.runs import ROOT, Record, common_parser, geometric_mean, run_all, seeds_of
 
 REGRET_FLOOR = 1e-3
-SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/*.py", "gpbo/tuning/**/*.py")
-SETS = {"standard": list(PROBLEMS), "rugged": list(RUGGED)}
+SUGGESTING_SOURCE = ("bo_space.py", "kernels.py", "gpbo/core/**/*.py", "gpbo/tuning/**/*.py")
+SETS = {"standard": list(PROBLEMS), "rugged": list(RUGGED), "held-out": list(HELD_OUT)}
 
 Curves = dict[str, dict[str, np.ndarray]]  # problem -> tuner -> regret, (seeds, trials)
 
 
 def problem_of(name: str, seed: int = 0, n_trials: int | None = None) -> Problem:
-    problem = rugged_problem(name, seed) if name in RUGGED else PROBLEMS[name]
+    seeded = rugged_problem if name in RUGGED else held_out_problem
+    problem = PROBLEMS[name] if name in PROBLEMS else seeded(name, seed)
     return replace(problem, n_trials=n_trials or problem.n_trials)
 
 
