@@ -7,6 +7,7 @@ import math
 import secrets
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
-from optuna.samplers import BaseSampler, TPESampler
+from optuna.samplers import BaseSampler, PartialFixedSampler, TPESampler
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
@@ -69,18 +70,16 @@ class Sampler(BaseSampler):
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Distributions:
         _goal(study, [])  # refuses too many objectives before the first trial
-        trials = study.get_trials(deepcopy=False)
-        return {name: d for other in trials for name, d in other.distributions.items()}
+        return {name: d for other in _all_trials(study) for name, d in other.distributions.items()}
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: Distributions
     ) -> dict[str, Any]:
         with self._lock, ctrl_c(hold=True):
             point = self._history.suggest(study, trial)
-            point = {name: value for name, value in point.items() if name in search_space}
             # Optuna's own samplers store their notes this way; there is no public call for it.
             study._storage.set_trial_system_attr(trial._trial_id, SUGGESTION_ATTRIBUTE, point)
-        return {name: search_space[name].to_external_repr(value) for name, value in point.items()}
+        return {k: d.to_external_repr(point[k]) for k, d in search_space.items() if k in point}
 
     def sample_independent(
         self,
@@ -117,7 +116,7 @@ class _History:
 
     def suggest(self, study: optuna.Study, new: FrozenTrial) -> Params:
         """The next point; empty if a finite space is used up, since Optuna goes on regardless."""
-        trials = [t for t in study.get_trials(deepcopy=False) if t.number != new.number]
+        trials = [t for t in _all_trials(study) if t.number != new.number]
         finished = [trial for trial in trials if trial.state.is_finished()]
         # A trial that stopped early may not have reached all its parameters.
         complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
@@ -131,9 +130,21 @@ class _History:
         pending = self._encode([trial for trial in trials if not trial.state.is_finished()])[1]
         losses = _losses(finished, study.directions, constraints)
         y = losses[:, 0] if losses.shape[1] == 1 else losses
-        if (row := self._suggester.suggest(X, y, pending, new.number)) is None:
+        suggester, fixed = self._suggester, self._coded(_fixed_params(study, new))
+        if fixed and hasattr(suggester, "holding"):
+            suggester = suggester.holding(fixed)
+        if (row := suggester.suggest(X, y, pending, new.number)) is None:
             return {}
-        return {self._variants[key].name: value for key, value in self._space.decode(row).items()}
+        return {self._variants[k].name: fixed.get(k, v) for k, v in self._space.decode(row).items()}
+
+    def _coded(self, params: dict[str, Any]) -> Params:
+        """A user's values as those of the space, for each variant that can hold them."""
+        coded = {}
+        for key, variant in self._variants.items():
+            with suppress(KeyError, TypeError, ValueError):
+                value = variant.definition.to_internal_repr(params[variant.name])
+                coded[key] = self._space[key].plain(value, key)
+        return coded
 
     def _declared(self, trial: FrozenTrial) -> Declarations:
         if (key := _key(trial)) not in self._declarations:
@@ -173,6 +184,18 @@ class _History:
             kept.append(trial)
             rows.append(row)
         return kept, np.array(rows).reshape(len(rows), self._space.width)
+
+
+def _all_trials(study: optuna.Study) -> list[FrozenTrial]:
+    return study._get_trials(deepcopy=False)  # under Hyperband, get_trials gives one bracket's
+
+
+def _fixed_params(study: optuna.Study, trial: FrozenTrial) -> dict[str, Any]:
+    """The values that Optuna will use whatever we suggest. It has no public call for them."""
+    fixed, sampler = trial.system_attrs.get("fixed_params", {}), study.sampler
+    while isinstance(sampler, PartialFixedSampler):
+        fixed, sampler = {**sampler._fixed_params, **fixed}, sampler._base_sampler
+    return fixed
 
 
 def _key(trial: FrozenTrial) -> _Key:

@@ -219,3 +219,77 @@ def test_two_objectives_are_traded_off_and_five_are_refused():
     study = optuna.create_study(sampler=Sampler(), directions=["minimize"] * 5)
     with pytest.raises(ValueError, match="1 to 4 objectives"):
         study.ask().suggest_float("x", 0, 1)
+
+
+def valley(trial):
+    x, y = trial.suggest_float("x", -5, 5), trial.suggest_float("y", -5, 5)
+    return (x - y) ** 2 + 0.3 * (y + 2) ** 2
+
+
+@pytest.mark.filterwarnings("ignore:PartialFixedSampler is experimental")
+@pytest.mark.parametrize("enqueued", [False, True])
+def test_the_search_is_conditioned_on_a_fixed_parameter(enqueued):
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(valley, n_trials=12)
+    if enqueued:
+        for _ in range(10):
+            study.enqueue_trial({"y": 3})
+    else:
+        study.sampler = optuna.samplers.PartialFixedSampler({"y": 3}, study.sampler)
+    study.optimize(valley, n_trials=10)
+    best = min(study.trials[12:], key=lambda trial: trial.value)
+    assert best.params == {"x": pytest.approx(3, abs=0.05), "y": 3}
+
+
+@pytest.mark.filterwarnings("ignore:Fixed parameter")
+def test_a_factor_that_is_given_anew_each_time_is_followed():
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    for y in [*np.random.default_rng(0).uniform(-4, 4, 22), 2.5, -3.5, 5.5]:
+        study.enqueue_trial({"y": y})
+    study.optimize(valley, n_trials=25)
+    assert [t.params["x"] for t in study.trials[-3:]] == pytest.approx([2.5, -3.5, 5], abs=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:PartialFixedSampler is experimental")
+def test_a_fixed_choice_has_its_own_branch_covered_without_a_repeat():
+    def objective(trial):
+        if trial.suggest_categorical("model", ["svm", "tree"]) == "svm":
+            return trial.suggest_float("C", 0, 1)
+        return 1 + trial.suggest_int("depth", 1, 12)
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.enqueue_trial({"model": "svm"})
+    study.enqueue_trial({"model": "tree"})
+    study.optimize(objective, n_trials=2)
+    study.sampler = optuna.samplers.PartialFixedSampler({"model": "tree"}, study.sampler)
+    study.optimize(objective, n_trials=11)
+    assert sorted(t.params["depth"] for t in study.trials[1:]) == list(range(1, 13))
+
+
+def test_under_hyperband_the_trials_of_every_bracket_count():
+    def objective(trial):
+        n = trial.suggest_int("n", 1, 20)
+        trial.report(n, step=1)
+        trial.should_prune()  # which makes the brackets
+        return n
+
+    pruner = optuna.pruners.HyperbandPruner(min_resource=1, max_resource=27)
+    study = optuna.create_study(study_name="brackets", sampler=Sampler(seed=0), pruner=pruner)
+    study.optimize(objective, n_trials=20)
+    assert sorted(trial.value for trial in study.trials) == list(range(1, 21))
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
+def test_a_constraint_is_honoured_at_a_fixed_parameter():
+    def objective(trial):
+        value = valley(trial)
+        trial.set_constraint("gap", trial.params["x"] + 1 - trial.params["y"])
+        return value
+
+    study = optuna.create_study(sampler=Sampler(seed=0))
+    study.optimize(objective, n_trials=12)
+    for _ in range(8):
+        study.enqueue_trial({"y": 3})
+    study.optimize(objective, n_trials=8)
+    within = [t.params["x"] for t in study.trials[12:] if t.params["x"] <= 2]
+    assert max(within) == pytest.approx(2, abs=0.05)

@@ -4,6 +4,7 @@ A model fitted to one basin is sure of itself everywhere, and would polish that 
 With the basin filled in, the same search descends into another.
 """
 
+import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -79,6 +80,12 @@ class Explorer:
         self._may_leave = may_leave
         self._of_all, self._of_rest = Believer(domain, goal), Believer(domain, goal)
         self._basins: list[Basin] = []
+
+    def within(self, domain: Domain) -> "Explorer":
+        """One with the same models, for a domain that holds some parameters. It fills no basin."""
+        part = copy.copy(self)
+        part._of_all, part._basins, part._may_leave = self._of_all.within(domain), [], False
+        return part
 
     def ranked_rows(
         self,

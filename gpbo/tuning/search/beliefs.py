@@ -1,5 +1,6 @@
 """From the results to what a search needs: a model of each outcome and of success, and the best."""
 
+import copy
 from typing import NamedTuple
 
 import jax
@@ -46,6 +47,12 @@ class Believer:
         self._success = SuccessFitter(domain.space)
         self._verdicts: dict[bytes, bool] = {}
 
+    def within(self, domain: Domain) -> "Believer":
+        """One that shares these models, for a domain that holds some parameters."""
+        part = copy.copy(self)
+        part._domain, part._verdicts = domain, {}
+        return part
+
     def beliefs(self, X: np.ndarray, Y: np.ndarray, pending: np.ndarray) -> tuple[Beliefs, Leads]:
         """Given the goal's (n, outcomes) losses at rows X, and the rows that are running."""
         space, count = self._domain.space, len(self._goal.objectives)
@@ -60,11 +67,18 @@ class Believer:
         surrogates, means = self._fit(points[succeeded], Y, is_valid, room=len(unseen))
         pretended = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
 
+        awaited = pretended[: len(pending)]
+        if space.held:  # what there is to beat is what each result would be at the held values
+            rows = space.snap(rows)
+            is_valid = self._is_eligible(rows)
+            means = np.column_stack([each.mean_at(extent.points(rows)) for each in surrogates])
+            awaited = awaited[(space.snap(pending) == pending)[:, space.is_held].all(axis=1)]
+
         # The best is judged by the model as well, since a measurement may have been lucky.
         if self._goal.limits:
             bounds = _warped_bounds(bounds, surrogates)
             is_valid &= _is_within(means, bounds)
-        awaited, worst = pretended[: len(pending)], np.nanmax(means, axis=0)[:count]
+        worst = np.nanmax(means, axis=0)[:count]
         if count == 1 and not self._goal.limits and is_valid.any():
             awaited[:] = awaited.clip(means[is_valid].min())
         reached = np.vstack([means[is_valid], awaited[_is_within(awaited, bounds)]])[:, :count]
@@ -86,7 +100,7 @@ class Believer:
         )
         scales = np.min([surrogate.kernel.scales[1:] for surrogate in surrogates], axis=0)
         scales = np.minimum(scales * extent.width, 1.0)
-        reach = np.where(space.n_options, 0.0, space.tops * scales)
+        reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
         weights = _weights(means, count, is_valid, bounds)
         best = Y[weights.argmax(), 0]
         return beliefs, Leads(rows, weights, scales, reach, best, surrogates[0].unit_at(best))

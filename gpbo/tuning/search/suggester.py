@@ -3,13 +3,14 @@
 Points are the encoded rows of `bo_space.Space`. Values are minimized, and NaN marks a failure.
 """
 
+import copy
 from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from bo_space import Space
+from bo_space import Params, Space
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.surrogate import tuner_settings
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
@@ -58,6 +59,15 @@ class Suggester:
         self._n_outcomes = len(goal.names)
         self._may_repeat = bool(goal.noise_std)
         self._n_start = min(space.width + 4, 10)
+
+    def holding(self, fixed: Params) -> "Suggester":
+        """One with the same models, whose suggestions have these values wherever they apply."""
+        self._follow_acquisition()  # here, so that it is compiled once for all
+        part = copy.copy(self)
+        part._space = self._space.holding(fixed)
+        part._domain = Domain(part._space, self._domain.rule, self._seed)
+        part._explorer = self._explorer.within(part._domain)
+        return part
 
     def suggest(
         self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, number: int

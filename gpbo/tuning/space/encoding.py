@@ -9,6 +9,7 @@ import copy
 import graphlib
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,10 @@ class Space(Mapping[str, Parameter]):
         is_continuous: (d,) True where there is no step.
         is_label: (d,) True for a name that tells the model nothing.
         size: the number of distinct points, or math.inf. With conditions it is an upper bound.
+        held: the coordinates of the parameters that `holding` was given, by name.
     """
+
+    held: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         if not isinstance(parameters, Mapping):
@@ -102,6 +106,20 @@ class Space(Mapping[str, Parameter]):
         wider._lay_out(varied)
         return wider
 
+    def holding(self, fixed: Params) -> Self:
+        """The space with the same rows, of which only those at these plain values are valid."""
+        part = copy.copy(self)
+        part.held = {name: self[name].encode(fixed[name]) for name in self.columns if name in fixed}
+        return part
+
+    @property
+    def is_held(self) -> np.ndarray:
+        """(d,) True for each coordinate in `held`."""
+        is_held = np.zeros(self.width, bool)
+        for name in self.held:
+            is_held[self.columns[name]] = True
+        return is_held
+
     def validate(self, params: Mapping[str, Any], defaults: Params | None = None) -> Params:
         """Return a point as plain Python values, or raise an error that names what is wrong.
 
@@ -161,7 +179,7 @@ class Space(Mapping[str, Parameter]):
         """The valid rows nearest to `rows`, which has shape (..., d)."""
         snapped = np.array(rows, float)
         for name, column in self.columns.items():
-            snapped[..., column] = self[name].snap(snapped[..., column])
+            snapped[..., column] = self.held.get(name, self[name].snap(snapped[..., column]))
         return self.without_inactive(snapped)
 
     def without_inactive(self, rows: np.ndarray) -> np.ndarray:
@@ -179,7 +197,7 @@ class Space(Mapping[str, Parameter]):
     def is_inside(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row of a result lies within the bounds and options."""
         inside = (rows >= 0) & (rows <= np.where(self.n_options, np.inf, self.tops))
-        return (inside | ~self.is_active(rows)).all(axis=1)
+        return (inside | self.is_held | ~self.is_active(rows)).all(axis=1)
 
     def from_unit(self, uniform: np.ndarray) -> np.ndarray:
         """Valid rows from draws in [0, 1) of shape (..., d), with options equally likely."""
@@ -195,7 +213,7 @@ class Space(Mapping[str, Parameter]):
         """
         blocks, active = [np.empty((0, len(row)))], self.is_active(row)
         for name, column in self.columns.items():
-            if active[column].all():
+            if active[column].all() and name not in self.held:
                 if examples is not None and self[name].n_options > MOST_MOVES:
                     coordinates = np.array([*dict.fromkeys(examples[:, column])][:MOST_MOVES])
                 else:
@@ -208,6 +226,9 @@ class Space(Mapping[str, Parameter]):
         """Every point as a row, or None if there are more than `limit`."""
         rows = np.zeros((1, self.width))
         for name in filter(self.columns.__contains__, self._order):
+            if name in self.held:
+                rows[:, self.columns[name]] = self.held[name]
+                continue
             applies = self._applying(rows).get(name, np.ones(len(rows), bool))
             size, count = self[name].size, int(applies.sum())
             if size == math.inf or len(rows) + count * (size - 1) > limit:
