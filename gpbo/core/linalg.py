@@ -20,6 +20,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 _INVERSE_BLOCKS, _SMALLEST_BLOCK = 5, 128  # more blocks save operations, and cost compilation
@@ -184,27 +185,38 @@ def _log_density_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> tup
     """d log p = ½ tr((ααᵀ − C⁻¹) dC) − αᵀ dy: cheaper than differentiating the factorization."""
     K, y, noise = primals
     dK, dy, dnoise = tangents
-    chol = cholesky(add_to_diagonal(K, noise))
-    alpha, upper_inverse = _cholesky_solve(chol, y), _upper_inverse(chol)
+    value, alpha, upper_inverse = _solve_and_invert(add_to_diagonal(K, noise), y)
     # dK is symmetric, so the upper triangle counts twice and the lower one is never formed.
     index = jnp.arange(len(y))
     share = 0.5 + 0.5 * jnp.sign(index[None, :] - index[:, None]).astype(K.dtype)
     weights = share * (jnp.outer(alpha, alpha) - upper_inverse)
     noise_weights = 0.5 * (alpha**2 - jnp.diagonal(upper_inverse))
-    change = jnp.vdot(weights, dK) + noise_weights @ dnoise - alpha @ dy
-    return _density_from_factor(chol, y, alpha), change
+    return value, jnp.vdot(weights, dK) + noise_weights @ dnoise - alpha @ dy
 
 
-def _upper_inverse(chol: Array) -> Array:
-    """A matrix whose upper triangle is that of C⁻¹, in about the operations of LAPACK's potri.
+@jax.custom_jvp
+@sequential_vmap  # batched LAPACK calls that run side by side can deadlock XLA's threads
+def _solve_and_invert(C: Array, y: Array) -> tuple[Array, Array, Array]:
+    """The unnormalized log density, alpha, and a matrix whose upper triangle is that of C⁻¹.
 
-    From any row on, C⁻¹ depends on the rest of L alone, so each block of rows solves a smaller
-    system than the last.
+    From any row on, C⁻¹ depends on the rest of L alone. So each block of rows solves a smaller
+    system than the last, and all take about the operations of LAPACK's potri, which JAX lacks.
     """
-    n, blocks = len(chol), []
+    chol, n, blocks = cholesky(C), len(C), []
     size = max(-(-n // _INVERSE_BLOCKS), _SMALLEST_BLOCK)
     for start in range(0, n, size):
         rows = jnp.eye(n - start, min(size, n - start))
         rows = jax.scipy.linalg.cho_solve((chol[start:, start:], True), rows).T
         blocks.append(jnp.pad(rows, [(0, 0), (start, 0)]))
-    return jnp.vstack(blocks)
+    alpha = _cholesky_solve(chol, y)
+    return _density_from_factor(chol, y, alpha), alpha, jnp.vstack(blocks)
+
+
+@_solve_and_invert.defjvp
+def _solve_and_invert_jvp(primals: Sequence[Array], tangents: Sequence[Array]) -> Any:
+    """d(C⁻¹) = −C⁻¹ dC C⁻¹, which second derivatives of the density need."""
+    dC, dy = tangents
+    value, alpha, upper_inverse = _solve_and_invert(*primals)
+    inverse = jnp.triu(upper_inverse) + jnp.triu(upper_inverse, 1).T
+    dvalue = 0.5 * jnp.vdot(jnp.outer(alpha, alpha) - inverse, dC) - alpha @ dy
+    return (value, alpha, inverse), (dvalue, inverse @ (dy - dC @ alpha), -inverse @ dC @ inverse)

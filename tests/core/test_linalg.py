@@ -61,6 +61,15 @@ def test_the_gradient_is_right_in_every_block_of_the_inverse(n):
     np.testing.assert_allclose(jax.jit(jax.grad(density))(root, y, 1.0), expected, atol=1e-9)
 
 
+def test_a_batch_of_gradients_makes_no_batched_lapack_call_which_could_deadlock():
+    batched = jax.jit(jax.vmap(jax.grad(density), (None, None, 0)))
+    found = batched(ROOT, Y, np.array([0.5, 1.0, 2.0]))
+    np.testing.assert_allclose(found[2], jax.grad(density)(ROOT, Y, 2.0))
+    lines = batched.trace(ROOT, Y, np.ones(3)).lower(lowering_platforms=("cpu",)).as_text()
+    calls = [line for line in lines.splitlines() if "@lapack" in line]
+    assert calls and not any("tensor<3x" in call for call in calls)
+
+
 def test_the_ladder_has_few_rungs_and_wastes_little():
     sizes = {n: linalg.padded_size(n, per_doubling=16) for n in range(1, 5000)}
     assert all(n <= size <= max(32, n + 15, 1.0625 * n) for n, size in sizes.items())
