@@ -15,22 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpbo.core.predictive import Predictive, central
 from gpbo.core.runtime import blas_threads
-from gpbo.regression import validation
-from gpbo.regression.classification import validation as class_validation
-from gpbo.regression.classification.labels import read_known_labels, read_labelled_table
-from gpbo.regression.classification.saved_form import CLASSIFIER_FORM
-from gpbo.regression.classification.settings import ClassifierSettings
-from gpbo.regression.classification.state import ClassifierState
-from gpbo.regression.classification.training import train_classifier
-from gpbo.regression.estimator import TableEstimator
-from gpbo.regression.explanation import Phrase, describe_terms, sentence
-from gpbo.regression.old_pickles import load_old_pickle
-from gpbo.regression.saved_form import REGRESSOR_FORM
-from gpbo.regression.settings import Settings
-from gpbo.regression.state import FittedState
-from gpbo.regression.summary import summarize
-from gpbo.regression.table import read_error_bars, read_table, read_target
-from gpbo.regression.training import train
+from gpbo.estimators.columns.labels import read_known_labels, read_labelled_table
+from gpbo.estimators.columns.table import read_error_bars, read_table, read_target
+from gpbo.estimators.estimator import TableEstimator
+from gpbo.estimators.reports.explanation import Phrase, describe_terms, sentence
+from gpbo.estimators.reports.summary import summarize
+from gpbo.estimators.reports.validation import CheckedClasses, CheckedValues, on_test_rows
+from gpbo.estimators.state import FittedState
+from gpbo.estimators.storage.archive import CLASSIFIER, REGRESSOR
+from gpbo.estimators.storage.old_pickles import load_old_pickle
 from kernels import Kernel
 
 _BOTH_OR_NEITHER = "Pass both X and y for a held-out check, or neither to refit on folds."
@@ -45,7 +38,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
         each input, and a Matérn 5/2 of them all; along time, for a trend, a level and cycles.
     inference : "auto" puts priors on the hyperparameters, and averages over them while the data
         leave them uncertain; "max_likelihood" takes the likelihood's maximum as known.
-    noise : "auto" discounts outliers, lets the spread vary with the inputs and gives errors heavy
+    noise : "auto" discounts outliers, lets its variance follow the inputs and gives errors heavy
         tails, as far as the data show each; "constant" does none of it.
     target_transform : "auto" chooses the scale that the target is modelled on; None, "log",
         "sqrt", "logit" and "folded sqrt" force the choice.
@@ -68,13 +61,12 @@ class GPRegressor(RegressorMixin, TableEstimator):
     outliers_ : the positions of the training rows that the fit discounted.
     log_marginal_likelihood_ : the log density of y in the user's units; a lower bound if sparse.
     method_, n_inducing_ : the method used, and the number of inducing points or None.
-    converged_, n_iter_ : how the winning climb of the likelihood ended.
+    converged_, n_iter_ : how the winning optimization ended.
     search_ : with kernel="auto", the structures tried, best first.
     state_ : the same and more, for the plots and for `save`.
     """
 
-    _form = REGRESSOR_FORM
-    state_: FittedState
+    _format = REGRESSOR
 
     def __init__(
         self,
@@ -117,8 +109,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
         `y_std` gives known error bars in the target's units, one for all rows or one for each.
         They are a floor under each row's noise, and the fit learns what is left.
         """
-        settings = self._settings()
-        self._fitted_by(lambda staged: train(settings, read_table(staged, X, y, y_std)))
+        self._fitted_to(lambda staged: read_table(staged, X, y, y_std))
         if not self.converged_:
             message = f"The fit had not converged after max_iter={self.max_iter}. Raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -197,20 +188,15 @@ class GPRegressor(RegressorMixin, TableEstimator):
 
     def check(
         self, X: Any = None, y: Any = None, *, y_std: Any = None, split: str = "auto"
-    ) -> validation.Checked:
+    ) -> CheckedValues:
         """The predictions behind `validate` and the plots. Those from folds are made only once."""
         check_is_fitted(self)
         if (X is None) != (y is None) or (X is None and y_std is not None):
             raise ValueError(_BOTH_OR_NEITHER)
         if X is not None:
             rows, bars = self._read(X, y_std)
-            return validation.on_test_rows(self.state_, rows, read_target(y, len(rows))[0], bars)
-        if split not in self._refitted_:
-            settings = self._settings()
-            self._refitted_[split] = validation.by_refitting(
-                settings, self.state_, self.relevance_.to_numpy(), split
-            )
-        return self._refitted_[split]
+            return on_test_rows(self.state_, rows, read_target(y, len(rows))[0], bars)
+        return self._checked_on_folds(split)
 
     def predict_components(self, X: Any, return_std: bool = False) -> Any:
         """The posterior of each additive term of the kernel: a DataFrame, or one more of stds.
@@ -229,7 +215,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
     def loo(self) -> tuple[np.ndarray, np.ndarray]:
         """Each training row's mean and standard deviation given all others, in closed form."""
         check_is_fitted(self)
-        if self.method_ == "sparse" and self.state_.training:
+        if not self.state_.solver.keeps_rows and self.state_.training:
             message = (
                 "Leave-one-out is approximate for a sparse model: it keeps the inducing points."
             )
@@ -256,11 +242,6 @@ class GPRegressor(RegressorMixin, TableEstimator):
             for index, text in enumerate(texts)
         ]
 
-    def _settings(self) -> Settings:
-        settings = Settings(**self.get_params(deep=False))
-        settings.check()
-        return settings
-
     def _read(self, X: Any, y_std: Any) -> tuple[np.ndarray, np.ndarray]:
         rows = self.encode(X)
         return rows, read_error_bars(y_std, len(rows), self.state_.typical_y_std)
@@ -271,9 +252,6 @@ class GPRegressor(RegressorMixin, TableEstimator):
         self.outliers_ = state.outliers
         self.intercept_ = float(state.mode.gp.mean)
         self.target_transform_ = state.transform
-        self.n_inducing_ = (
-            None if state.method in ("exact", "subset") else len(state.mode.support) or None
-        )
         self.converged_ = state.converged
         self.n_iter_ = max(state.n_iter, 1)  # scikit-learn counts the look at the start
         if state.search is not None:
@@ -312,8 +290,7 @@ class GPClassifier(ClassifierMixin, TableEstimator):
     state_ : the same and more, for the plots and for `save`.
     """
 
-    _form = CLASSIFIER_FORM
-    state_: ClassifierState
+    _format = CLASSIFIER
 
     def __init__(
         self,
@@ -336,15 +313,14 @@ class GPClassifier(ClassifierMixin, TableEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the rows of an array or a DataFrame, which may have gaps, and their labels."""
-        settings = self._settings()
-        return self._fitted_by(
-            lambda staged: train_classifier(settings, read_labelled_table(staged, X, y))
-        )
+        return self._fitted_to(lambda staged: read_labelled_table(staged, X, y))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, as (rows, classes)."""
         rows = self.encode(X)
-        return self.state_.probabilities(rows)
+        return self.state_.summarized(
+            lambda it: [it.probabilities()], rows, False, np.zeros(len(rows))
+        )[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""
@@ -360,9 +336,7 @@ class GPClassifier(ClassifierMixin, TableEstimator):
         """
         return self.check(X, y, split=split).scores()
 
-    def check(
-        self, X: Any = None, y: Any = None, *, split: str = "auto"
-    ) -> class_validation.CheckedClasses:
+    def check(self, X: Any = None, y: Any = None, *, split: str = "auto") -> CheckedClasses:
         """The predictions behind `validate` and the plots. Those from folds are made only once."""
         check_is_fitted(self)
         if (X is None) != (y is None):
@@ -370,23 +344,13 @@ class GPClassifier(ClassifierMixin, TableEstimator):
         if X is not None:
             rows = self.encode(X)
             codes = read_known_labels(y, len(rows), self.classes_)
-            return class_validation.on_test_rows(self.state_, rows, codes)
-        if split not in self._refitted_:
-            self._refitted_[split] = class_validation.by_refitting(
-                self._settings(), self.state_, self.relevance_.to_numpy(), split
-            )
-        return self._refitted_[split]
+            return on_test_rows(self.state_, rows, codes)
+        return self._checked_on_folds(split)
 
-    def _settings(self) -> ClassifierSettings:
-        settings = ClassifierSettings(**self.get_params(deep=False))
-        settings.check()
-        return settings
-
-    def _adopt(self, state: ClassifierState) -> Self:
+    def _adopt(self, state: FittedState) -> Self:
         super()._adopt(state)
         self.classes_ = state.classes
-        self.intercept_ = np.array([latent.gp.mean for latent in state.latents])
-        self.n_inducing_ = len(state.latents[0].support) if state.method == "sparse" else None
+        self.intercept_ = np.array(state.mode.gp.mean)
         return self
 
 

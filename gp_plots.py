@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from gp_model import GPClassifier, GPRegressor
 from gpbo.core.predictive import central
-from gpbo.core.state_space import timeline_of
-from gpbo.regression.classification import plots as of_classes
-from gpbo.regression.drawing import (
+from gpbo.core.solvers.state_space import timeline_of
+from gpbo.estimators.columns.table import read_target
+from gpbo.estimators.reports import class_plots as of_classes
+from gpbo.estimators.reports.drawing import (
     AS_TYPED,
     DOTS,
     GRID_POINTS,
@@ -36,9 +37,8 @@ from gpbo.regression.drawing import (
     tick_dates,
     with_legend,
 )
-from gpbo.regression.state import FittedState
-from gpbo.regression.table import read_target
-from gpbo.regression.validation import Checked
+from gpbo.estimators.reports.validation import CheckedValues
+from gpbo.estimators.state import FittedState
 from kernels import Kernel
 
 Model = GPRegressor | GPClassifier
@@ -73,8 +73,8 @@ def plot_fit(
     new = np.empty((0, 1)) if X is None else model.encode(X)
     ax = _plot_along(state, grid_along(state, 0, new), 0, level, latent=False, ax=axes_or_new(ax))
     if training := state.training:
-        x = coordinates(state, np.where(training.gaps, np.nan, training.X), 0)
-        _draw_dots(ax, x, training.y, state.outliers, color="black", label="training")
+        x = coordinates(state, np.where(training.gaps, np.nan, training.rows.X), 0)
+        _draw_dots(ax, x, training.rows.y, state.outliers, color="black", label="training")
     if y is not None:
         x, y = coordinates(state, new, 0), read_target(y, len(new))[0]
         _draw_dots(ax, x, y, [], color="C1", label="held out")
@@ -219,7 +219,7 @@ def _regressors_state(model: GPRegressor) -> FittedState:
     return model.state_
 
 
-def _outliers_in(checked: Checked, state: FittedState) -> np.ndarray:
+def _outliers_in(checked: CheckedValues, state: FittedState) -> np.ndarray:
     return np.flatnonzero(np.isin(checked.positions, state.outliers) & (checked.split in SOURCES))
 
 
@@ -260,7 +260,9 @@ def _plot_along(
     return ax
 
 
-def _plot_against_prediction(state: FittedState, checked: Checked, level: float, ax: Axes) -> Axes:
+def _plot_against_prediction(
+    state: FittedState, checked: CheckedValues, level: float, ax: Axes
+) -> Axes:
     predicted, shown = checked.mean(), thinned(len(checked.y))
     low, high = checked.interval(level)[:, shown]
     ax.vlines(

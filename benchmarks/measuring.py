@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,7 +54,7 @@ def gaussian_scores(y: np.ndarray, mean: np.ndarray, std: np.ndarray) -> dict[st
 def model_scores(model: Any, X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """The same for a GPRegressor. Its density is the slope of its distribution function."""
     checked, step = model.check(X, y), 1e-6 * y.std()
-    scores = [checked._replace(y=y + side * step).errors() for side in (-1, 1)]
+    scores = [replace(checked, y=y + side * step).errors() for side in (-1, 1)]
     log_density = norm.logpdf(checked.errors()) + np.log((scores[1] - scores[0]) / (2 * step))
     rmse, coverage = checked.scores()[["rmse", "coverage"]]
     return {"RMSE": rmse, "log likelihood": float(log_density.mean()), "coverage": coverage}

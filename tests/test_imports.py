@@ -18,7 +18,7 @@ ROOT_MODULES = {
     *("gp_model", "gp_plots"),
     *("bo_space", "bo_study", "bo_trial", "bo_optuna", "bo_plots"),
 }
-ROOMS = {"core", "tables", "regression", "tuning", "textbook"}
+ROOMS = {"core", "tables", "estimators", "tuning", "textbook"}
 BASES = {"core", "tables"}
 OPEN_TO_ROOMS = {"kernels", "gp_progress", "bo_space", "bo_trial"}
 HEAVY = {"pandas", "sklearn", "matplotlib"}

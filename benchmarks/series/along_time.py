@@ -13,14 +13,14 @@ import jax
 import numpy as np
 
 from benchmarks.measuring import in_new_process, median_seconds, peak_gib, timed
-from gpbo.core.along_time import AlongTime
 from gpbo.core.hyperparameters import flat
-from gpbo.core.inference import Landscape
 from gpbo.core.kernel import Kernel
-from gpbo.core.noise import Noise
-from gpbo.core.process import GP
+from gpbo.core.likelihoods.gaussian import Gaussian
+from gpbo.core.objective import Objective
+from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
-from gpbo.core.state_space import Timeline, state_size
+from gpbo.core.solvers.along_time import AlongTime
+from gpbo.core.solvers.state_space import Timeline, state_size
 from gpbo.core.units import Column, sized
 from kernels import Constant, Cycle, Linear, Matern
 
@@ -30,6 +30,7 @@ NOISE, VARIANCE, LENGTH = 0.1, 1.0, 0.5
 REPEATS = 15
 MAX_GROWTH = 12  # of the time, for ten times the rows
 SCATTERED_ROWS = 30_000
+SOLVER = AlongTime(Timeline(0), np.empty((0, 1)))
 
 
 def hourly(n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -48,13 +49,13 @@ def forecasting_kernel() -> Kernel:
     return kernel
 
 
-def problem(kernel: Kernel, days: np.ndarray, y: np.ndarray) -> tuple[GP, AlongTime]:
+def problem(kernel: Kernel, days: np.ndarray, y: np.ndarray) -> tuple[GP, Rows]:
     bound = kernel.learnable([Column("day", days.mean(), days.std())])
-    return GP(Noise(sized("noise", NOISE)), bound), AlongTime.of(days[:, None], y, 0.0, Timeline(0))
+    return GP(Gaussian(sized("noise", NOISE)), bound), Rows.of(days[:, None], y)
 
 
-def our_gradient(gp: GP, solver: AlongTime) -> Gradient:
-    return partial(Landscape(gp, solver), np.zeros(flat(gp).free.sum()))
+def our_gradient(gp: GP, rows: Rows) -> Gradient:
+    return partial(Objective(gp, SOLVER, rows), np.zeros(flat(gp).free.sum()))
 
 
 def peer_gradient(days: np.ndarray, y: np.ndarray) -> Gradient:
@@ -91,11 +92,11 @@ def forecasting(n: int) -> dict[str, float]:
     """Seconds for each job once compiled, and the peak memory of them all."""
     with float64(), blas_threads():
         days, y = hourly(n)
-        gp, solver = problem(forecasting_kernel(), days, y)
-        gradient = our_gradient(gp, solver)
+        gp, rows = problem(forecasting_kernel(), days, y)
+        gradient = our_gradient(gp, rows)
         first, later = timed(gradient)[1], timed(gradient)[1]
-        problem(forecasting_kernel(), days[:10], y[:10])[1].condition(gp)
-        (posterior, _), conditioning = timed(lambda: solver.condition(gp))
+        SOLVER.condition(gp, rows.take(slice(10)))
+        (posterior, _), conditioning = timed(lambda: SOLVER.condition(gp, rows))
         scattered = np.random.default_rng(1).uniform(days[0], days[-1], (SCATTERED_ROWS, 1))
         future = days[-1] + np.arange(n)[:, None] / 24
         return {

@@ -25,8 +25,8 @@ class quick_jit:
     older code generator, which JAX 0.11 removed, that takes half as long, and runs no slower.
     """
 
-    def __init__(self, function: Callable[..., Any], donate_argnums: Any = ()) -> None:
-        self._function, self._donated = function, donate_argnums
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
     def __call__(self, *arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
@@ -40,8 +40,7 @@ class quick_jit:
             programs.popitem(last=False)
         with ctrl_c(hold=True):
             # JAX keeps compiled code for as long as its function lives, so each gets a new one.
-            function = functools.partial(self._function)
-            program = jax.jit(function, donate_argnums=self._donated, compiler_options=_options())
+            program = jax.jit(functools.partial(self._function), compiler_options=_options())
             programs[key] = program
             return program(*arguments)
 

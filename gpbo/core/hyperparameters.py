@@ -6,12 +6,14 @@ and moves their coordinates: the logarithms, or for a "location" the value itsel
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from gpbo.core.priors import Prior
 
 Tree = TypeVar("Tree")
 Unit = Literal[
@@ -19,39 +21,12 @@ Unit = Literal[
 ]
 
 
-class Prior(Protocol):
-    """A belief about one hyperparameter's coordinates. It must be a pytree."""
-
-    def log_density(self, coordinates: Array) -> Array:
-        """Up to a constant."""
-
-
-class Normal(NamedTuple):
-    """Independent normal coordinates, which makes a positive value log-normal."""
-
-    centre: Any
-    spread: Any
-
-    def log_density(self, coordinates: Array) -> Array:
-        return -0.5 * jnp.sum(((coordinates - self.centre) / self.spread) ** 2)
-
-
-class Gamma(NamedTuple):
-    """Independent gamma-distributed values; a mere tilt, unless both numbers are positive."""
-
-    shape: Any
-    rate: Any
-
-    def log_density(self, coordinates: Array) -> Array:
-        return jnp.sum(self.shape * coordinates - self.rate * jnp.exp(coordinates))
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Hyperparameter:
     """A number or a vector. Its other fields broadcast against `value`.
 
-    typical: its natural size for the data at hand.
+    typical: its natural size for the data at hand or, for a "location", that of a step.
     column:  the input that it belongs to; the first one, if several share it.
     """
 

@@ -182,6 +182,9 @@ class Combination(Kernel):
     def with_leaves(self, leaves: Iterator[Kernel]) -> Kernel:
         return self.of(*[part.with_leaves(leaves) for part in self.parts])
 
+    def expanded(self) -> Kernel:
+        return self.of(*[part.expanded() for part in self.parts])
+
     def __reduce__(self) -> tuple[Any, ...]:
         # As `a + b`, so that a pickle names the leaves' classes alone and outlives a move.
         return functools.reduce, (type(self).combine, self.parts)

@@ -20,9 +20,9 @@ def gradient_bytes(n: int, n_leaves: int) -> int:
     return 8 * n**2 * (2 + 3 * n_leaves)
 
 
-def factorization_bytes(n: int) -> int:
-    """The peak of building and factorizing one n × n covariance."""
-    return 8 * n**2 * 4
+def factorization_bytes(n: int, n_latents: int = 1) -> int:
+    """The peak of building an n × n covariance, and factorizing it for each latent function."""
+    return 8 * n**2 * (3 + n_latents)
 
 
 def available_bytes() -> int:

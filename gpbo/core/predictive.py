@@ -5,7 +5,7 @@ hyperparameters, whose tails may be stretched. All draws share one warp, which t
 to the target's units.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from numpy.polynomial.hermite_e import hermegauss, hermevander
 from scipy.linalg import lapack
 from scipy.special import factorial, log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
-from gpbo.core.conditioned import LatentPosterior
 from gpbo.core.tails import relaxed, stretched
 from gpbo.core.warp import Warp
 
@@ -27,7 +26,7 @@ LatentCovariance = Callable[[int], np.ndarray]  # of one draw, between the rows
 
 
 class Predictive(NamedTuple):
-    """Beliefs about a new measurement at each row or, if `latent`, about the average of many.
+    """Of a new measurement at each row or, if `latent`, of the average of many.
 
     `mean`, `variance` (the latent function's) and `noise` are (draws, rows), on the modelled scale.
     `tail_weight` is one number, or one for each row.
@@ -39,16 +38,6 @@ class Predictive(NamedTuple):
     noise: np.ndarray
     latent: bool = False
     tail_weight: Any = 0.0
-
-    @classmethod
-    def of(
-        cls, draws: Sequence[LatentPosterior], X: np.ndarray, latent: bool = False
-    ) -> "Predictive":
-        """What these posteriors, equally weighted, predict at X."""
-        mean, variance = np.stack([draw.mean_and_variance(X) for draw in draws], axis=1)
-        mean += [[draw.gp.mean] for draw in draws]
-        noise = np.array([draw.gp.noise.at(X) for draw in draws])
-        return cls(draws[0].gp.warp, mean, variance, noise, latent)
 
     @property
     def std(self) -> np.ndarray:

@@ -1,77 +1,118 @@
 """The Gaussian process, and the rows that it is fitted to.
 
-warp(y) = mean + f(x) + ε,    f ~ GP(0, kernel),    ε ~ N(0, noise(x) + a row's own variance)
+    z = mean + f(x) + ε,    f ~ GP(0, kernel),    ε ~ N(0, noise(x) + a row's known variance)
+
+The likelihood says what is seen of z. Under a Gaussian one, warp(y) = z. A `mean` with several
+entries stands for as many latent functions, which are independent and share the kernel.
 """
 
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
 from gpbo.core.hyperparameters import resolved
 from gpbo.core.kernel import Kernel
-from gpbo.core.linalg import namespace, pad_rows, padded_size
-from gpbo.core.noise import Noise
+from gpbo.core.likelihoods.gaussian import Gaussian
+from gpbo.core.likelihoods.interface import Likelihood
+from gpbo.core.linalg import namespace
 from gpbo.core.warp import Warp
 
 
-class Rows(NamedTuple):
-    """Observations, padded so that tables of nearly the same size share compiled code.
+class Sites(NamedTuple):
+    """For each row, the Gaussian observation that takes the place of its likelihood.
 
-    `own_variance` is what is known of a row's noise beyond the noise model, and `own_shift` is
-    added to its value. Both are on the modelled scale.
+    It lies `shift` from warp(y), and has `variance` beyond the noise. Both are (rows,), or
+    (latents, rows). `log_scale` turns its log density into the row's log probability. All are 0
+    where the likelihood is Gaussian.
     """
 
-    X: Array
-    y: Array
-    own_variance: Array
-    mask: Array
-    own_shift: Array
+    shift: Any
+    variance: Any
+    log_scale: Any
+
+    def take(self, index: Any) -> "Sites":
+        """Those of some rows."""
+        return Sites._make(values[..., index] for values in self)
+
+    def put(self, index: Any, others: "Sites") -> "Sites":
+        """With these others at some rows."""
+        whole = [
+            np.zeros((*new.shape[:-1], 1)) + old for old, new in zip(self, others, strict=True)
+        ]
+        for values, new in zip(whole, others, strict=True):
+            values[..., index] = new
+        return Sites._make(whole)
+
+
+class Rows(NamedTuple):
+    """Observations. `variance` is what is known of each one's noise, on the modelled scale."""
+
+    X: Any
+    y: Any
+    variance: Any
+    sites: Sites
+    mask: Any  # False where a row only pads the others to a size that is already compiled
 
     @classmethod
-    def padded(
-        cls,
-        X: np.ndarray,
-        y: np.ndarray,
-        own_variance: Any = 0.0,
-        size: int | None = None,
-        own_shift: Any = 0.0,
-    ) -> "Rows":
-        """Pad with copies of a real row, at which any kernel and warp are sure to be finite."""
-        index = np.arange(size or padded_size(len(y), per_doubling=16))
-        real = np.minimum(index, len(y) - 1)
-        variance, shift = (
-            pad_rows(np.full(len(y), it, float), len(index)) for it in (own_variance, own_shift)
-        )
-        return cls(*jax.device_put((X[real], y[real], variance, index < len(y), shift)))
+    def of(cls, X: Any, y: Any, variance: Any = 0.0, sites: Sites | None = None) -> "Rows":
+        """Without sites, unless they are given."""
+        n, sites = len(y), sites or Sites._make(np.zeros((3, len(y))))
+        X, y = np.asarray(X, float), np.asarray(y, float)
+        return cls(X, y, np.full(n, variance, float), sites, np.ones(n, bool))
+
+    def take(self, index: Any) -> "Rows":
+        """Some of them."""
+        X, y, variance, sites, mask = self
+        return Rows(X[index], y[index], variance[index], sites.take(index), mask[index])
 
 
 class Observed(NamedTuple):
-    """Rows as a solver needs them: z ~ N(0, K + diag(noise))."""
+    """Rows as a solver needs them: z ~ N(0, K + diag(noise)), for each latent function."""
 
-    z: Array
-    noise: Array
-    log_jacobian: Array  # what turns the log density of z into that of y
+    z: Any
+    noise: Any
+    log_scale: Any  # what turns the log density of z into that of y
 
 
 class GP(NamedTuple):
     """The one model. Any of its numbers may be a `Hyperparameter`, until it is `resolved`."""
 
-    noise: Noise
+    likelihood: Likelihood
     kernel: Kernel
     warp: Warp = Warp()
     mean: Any = 0.0
+
+    @property
+    def noise(self) -> Gaussian:
+        """The Gaussian part of the likelihood."""
+        return self.likelihood.noise
+
+    def with_noise(self, **changes: Any) -> "GP":
+        """With other fields in that part."""
+        noise = self.noise._replace(**changes)
+        parts = jax.tree.map(
+            lambda it: noise if _is_noise(it) else it, self.likelihood, is_leaf=_is_noise
+        )
+        return self._replace(likelihood=parts)
 
     def settled(self) -> "GP":
         """The GP `resolved`, in arrays alone, so that equal structures share compiled code."""
         gp = jax.tree.map(np.asarray, resolved(self))
         return jax.tree.map(np.asarray, gp._replace(kernel=gp.kernel.expanded()))
 
+    def needs_sites(self, rows: Rows) -> np.ndarray:
+        """A mask of the rows whose likelihood is not Gaussian."""
+        return self.likelihood.needs_sites(rows.y, self.warp)
+
     def observe(self, rows: Rows) -> Observed:
         """The rows on the modelled scale, in NumPy or in JAX."""
-        warp = self.warp.calibrated(rows.y, rows.mask)
-        noise = self.noise.at(rows.X) + rows.own_variance
-        log_jacobian = (namespace(rows.y).log(warp.slope(rows.y)) * rows.mask).sum()
-        z = warp.apply(rows.y) + rows.own_shift - self.mean
-        return Observed(z * rows.mask, noise, log_jacobian)
+        warp, xp = self.warp.calibrated(rows.y, rows.mask), namespace(rows.y)
+        z = warp.apply(rows.y) + rows.sites.shift - xp.asarray(self.mean)[..., None]
+        noise = self.noise.at(rows.X) + rows.variance + rows.sites.variance
+        log_scale = (xp.log(warp.slope(rows.y)) + rows.sites.log_scale) * rows.mask
+        return Observed(z * rows.mask, xp.broadcast_to(noise, z.shape), log_scale.sum())
+
+
+def _is_noise(node: object) -> bool:
+    return isinstance(node, Gaussian)

@@ -4,8 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
+_MAX_PREDICTIONS, _MAX_ROUNDS = 32_768, 4
 _MAX_GROUPS = 96
 _AT_ONCE = 12  # groups in one prediction, since each call has a cost that grows with the inputs
+
+
+def relevance(predict: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """Each input's share of the squared change in the mean when its values alone are shuffled."""
+    d = rows.shape[1]
+    rows = rows[: max(_MAX_PREDICTIONS // d, 32)]
+    rounds = int(np.clip(_MAX_PREDICTIONS // rows.size, 1, _MAX_ROUNDS))
+    rng = np.random.default_rng(0)
+    partners = np.vstack([rng.permutation(rows) for _ in range(rounds)])
+    shares = total_effects(predict, np.tile(rows, (rounds, 1)), partners)
+    return shares if shares.any() else np.full(d, 1 / d)
 
 
 def total_effects(

@@ -20,8 +20,8 @@ class Warp:
     g is the logarithm, or the square root if `root`: these are Tukey's folded powers. An infinite
     shift drops its term, and without either term z = y. So one program computes them all.
 
-    knee:   beyond this y the warp goes on as a straight line, so that a wide belief about z does
-            not become an absurd one about y.
+    knee:   beyond this y the warp goes on as a straight line, so that a wide interval for z does
+            not become an absurd one for y.
     limits: what y can be. All values of z beyond a limit stand for the limit itself, which so has
             a probability of its own, as a count of zero does.
     """

@@ -9,15 +9,16 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from gpbo.core.along_time import AlongTime
-from gpbo.core.conditioned import covariances
-from gpbo.core.exact import Exact, exact_leave_one_out
 from gpbo.core.hyperparameters import Hyperparameter, flat
-from gpbo.core.inference import Landscape, maximize
+from gpbo.core.inference import maximize
 from gpbo.core.kernel import Kernel
-from gpbo.core.noise import Noise, Spread
+from gpbo.core.likelihoods.gaussian import Gaussian, Heteroscedasticity
+from gpbo.core.objective import Objective
 from gpbo.core.process import GP, Rows
-from gpbo.core.state_space import Timeline, carried_by_points, state_size, timeline_of
+from gpbo.core.solvers.along_time import AlongTime
+from gpbo.core.solvers.conditioned import covariances
+from gpbo.core.solvers.exact import Exact
+from gpbo.core.solvers.state_space import Timeline, carried_by_points, state_size, timeline_of
 from gpbo.core.units import Column, sized
 from gpbo.core.warp import Warp
 from kernels import Additive, Constant, Cycle, Linear, Matern, Periodic, Same
@@ -36,6 +37,7 @@ DAYS = rng.choice(np.r_[rng.uniform(0, 40, 150), rng.uniform(90, 100, 100)], N)
 X = table(DAYS, [0, 2, 2, 2, 2, 2, 2, 2, 3, 4])
 Y = np.exp(np.sin(2 * np.pi * DAYS / 7) + 0.3 * X[:, 0] + 0.2 * rng.normal(size=N))
 OWN = rng.uniform(0, 0.05, N)
+ROWS = Rows.of(X, Y, OWN)
 NEW = np.r_[X[:30], table(np.r_[rng.uniform(-20, 100, 90), rng.uniform(100, 130, 150)], range(6))]
 
 t, x, store = {"inputs": ["t"]}, {"inputs": ["x"]}, Same(inputs=["store"])
@@ -57,44 +59,45 @@ def float64():
 
 def model(kernel):
     weights = Hyperparameter(np.array([0.5]), -9, 9, unit="location")
-    spread = Spread(np.eye(1, 3), -np.ones(1), np.ones(1), np.zeros(1), weights)
+    uneven = Heteroscedasticity(np.eye(1, 3), -np.ones(1), np.ones(1), np.zeros(1), weights)
     return GP(
-        Noise(sized("noise", 0.05), spread),
+        Gaussian(sized("noise", 0.05), uneven),
         kernel.learnable(COLUMNS),
         Warp(shifts=(Hyperparameter(0.5), np.inf)),
         Hyperparameter(0.2, -9, 9, unit="location"),
     )
 
 
-def solvers(gp, y=Y, own=OWN):
-    return AlongTime.of(X, y, own, timeline_of(gp.kernel)), Exact(Rows.padded(X, y, own))
+def solvers(gp):
+    return AlongTime(timeline_of(gp.kernel), X[:0]), Exact()
 
 
 @functools.cache
 def posteriors(name):
     gp = model(KERNELS[name])
-    return [solver.condition(gp) for solver in solvers(gp)]
+    return [solver.condition(gp, ROWS) for solver in solvers(gp)]
 
 
 def assert_close(actual, expected, tolerance=1e-8):
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
 
-def assert_exact_height(gp, ours, exact):
+def assert_exact_objective(gp, ours, exact):
     """The exact gradient comes from differences, which need no program of their own."""
-    landscape, steps = Landscape(gp, ours), 1e-4 * np.eye(flat(gp).free.sum())
-    value, gradient = landscape(0 * steps[0])
+    objective, steps = Objective(gp, ours, ROWS), 1e-4 * np.eye(flat(gp).free.sum())
+    value, gradient = objective(0 * steps[0])
     above, below = (
-        [exact.condition(landscape.gp_at(step))[1] for step in side] for side in (steps, -steps)
+        [exact.condition(objective.gp_at(step), ROWS)[1] for step in side]
+        for side in (steps, -steps)
     )
-    assert_close(value, exact.condition(gp)[1])
+    assert_close(value, exact.condition(gp, ROWS)[1])
     assert_close(gradient, np.subtract(above, below) / 2e-4, 1e-4)
 
 
 @pytest.mark.parametrize("name", ["a drifting cycle", "several series"])
 def test_the_likelihood_and_its_gradient_are_the_exact_ones(name):
     gp = model(KERNELS[name])
-    assert_exact_height(gp, *solvers(gp))
+    assert_exact_objective(gp, *solvers(gp))
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -104,7 +107,7 @@ def test_the_posterior_is_the_exact_one_before_among_and_after_the_rows(name):
     assert_close(ours.mean_and_variance(NEW), exact.mean_and_variance(NEW))
     assert_close(ours.mean(NEW), exact.mean(NEW))
     assert_close(ours.covariance(NEW), exact.covariance(NEW))
-    assert_close(ours.leave_one_out(), exact_leave_one_out(exact, np.log(Y + 0.5) - 0.2))
+    assert_close(solvers(ours.gp)[0].leave_one_out(ours, ROWS), Exact().leave_one_out(exact, ROWS))
     assert ours.support.shape == (0, 3)
 
 
@@ -127,9 +130,9 @@ def test_chunks_come_back_in_the_order_given_and_no_rows_give_no_results():
 @pytest.mark.parametrize("name", KERNELS)
 def test_noise_free_rows_are_interpolated(name):
     gp = model(KERNELS[name]).settled()
-    gp = gp._replace(noise=Noise(np.array(0.0)), warp=Warp(), mean=0.0)
+    gp = gp._replace(likelihood=Gaussian(np.array(0.0)), warp=Warp(), mean=0.0)
     y = np.asarray(covariances(gp.kernel, X, X)[0]) @ rng.normal(size=N) / N
-    (ours, value), (exact, expected) = (solver.condition(gp) for solver in solvers(gp, y, 0.0))
+    (ours, value), (exact, expected) = (it.condition(gp, Rows.of(X, y)) for it in solvers(gp))
     assert value == pytest.approx(expected, rel=1e-4)
     assert_close(ours.mean(X), y, 1e-6)
     assert_close(ours.mean_and_variance(NEW), exact.mean_and_variance(NEW), 1e-5)
@@ -138,16 +141,16 @@ def test_noise_free_rows_are_interpolated(name):
 @pytest.mark.parametrize("n", [1, 128, 129])
 def test_any_number_of_rows_will_do(n):
     gp = model(KERNELS["one decay"])
-    ours, value = AlongTime.of(X[:n], Y[:n], 0.0, Timeline(1)).condition(gp)
-    exact, expected = Exact(Rows.padded(X[:n], Y[:n], size=N)).condition(gp)
+    ours, value = AlongTime(Timeline(1), X[:0]).condition(gp, Rows.of(X[:n], Y[:n]))
+    exact, expected = Exact(N).condition(gp, Rows.of(X[:n], Y[:n]))
     assert_close(value, expected)
     assert_close(ours.mean_and_variance(NEW), exact.mean_and_variance(NEW))
 
 
 def test_terms_without_a_state_follow_the_dense_formulas_of_their_approximation():
     gp = model(Matern(nu=0.5, **t) + Matern(inputs=["x", "store"]) + Periodic(period=2, **x))
-    solver, Z = AlongTime.of(X, Y, OWN, Timeline(1), X[:12]), X[:12]
-    ours, value = solver.condition(gp)
+    solver, Z = AlongTime(Timeline(1), X[:12]), X[:12]
+    ours, value = solver.condition(gp, ROWS)
     level, shared, _ = terms = ours.gp.kernel.terms()
     new = NEW[30:]
     rows = np.r_[X, new]
@@ -164,7 +167,9 @@ def test_terms_without_a_state_follow_the_dense_formulas_of_their_approximation(
     K, z = own[0] + approximate(whole, whole, whole), np.log(Y + 0.5) - 0.2
     C = K[:N, :N] + np.diag(ours.gp.noise.at(X) + OWN)
     expected = multivariate_normal(cov=C).logpdf(z) - np.log(Y + 0.5).sum()
-    assert_close([value, jax.jit(AlongTime.log_likelihood)(solver, ours.gp)], expected)
+    assert_close(
+        [value, jax.jit(AlongTime.log_likelihood)(solver, ours.gp, solver.laid_out(ROWS))], expected
+    )
     for posterior, cross, prior in [
         (ours, K, K),
         (ours.of_term(level), own[0], own[0]),
@@ -181,10 +186,10 @@ def test_points_that_suffice_give_the_exact_gradient():
     gp = model(Matern(nu=0.5, **t) + Matern(inputs=["store"]))
     one_of_each = X[np.unique(X[:, 2], return_index=True)[1]]
     without_points, exact = solvers(gp)
-    ours = AlongTime.of(X, Y, OWN, Timeline(1), one_of_each)
-    assert_exact_height(gp, ours, exact)
+    ours = AlongTime(Timeline(1), one_of_each)
+    assert_exact_objective(gp, ours, exact)
     with pytest.raises(ValueError, match="give inducing points"):
-        without_points.condition(gp)
+        without_points.condition(gp, ROWS)
 
 
 @jax.tree_util.register_dataclass
@@ -203,10 +208,12 @@ class Tied(Kernel):
         return self.expanded().diagonal(X)
 
 
-def test_the_climb_of_a_tied_kernel_ends_where_the_exact_one_does():
+def test_the_optimization_of_a_tied_kernel_ends_where_the_exact_one_does():
     template = Matern(nu=0.5, **t).learnable(COLUMNS).frozen()
-    gp = GP(Noise(sized("noise", 0.05)), Tied(sized("number", 1.0), template))
-    ours, exact = (maximize(gp, solver, tolerance=1e-9, max_iter=50) for solver in solvers(gp))
+    gp = GP(Gaussian(sized("noise", 0.05)), Tied(sized("number", 1.0), template))
+    ours, exact = (
+        maximize(gp, solver, ROWS, tolerance=1e-9, max_iter=50) for solver in solvers(gp)
+    )
     assert ours.converged
     assert_close(flat(ours.gp).value, flat(exact.gp).value, 1e-5)
 

@@ -9,19 +9,19 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
-from gpbo.core.averaging import posterior_draws
+from gpbo.core.hamiltonian import posterior_draws
 from gpbo.core.hyperparameters import resolved
-from gpbo.core.inference import maximize
 from gpbo.core.predictive import Predictive
-from gpbo.core.process import GP
+from gpbo.core.process import GP, Rows
+from gpbo.core.solvers.posterior import predict
 from gpbo.tuning.model.prior import REPORTING, prior_gp
 from gpbo.tuning.model.surrogate import (
     FIRST_STEPS,
     MAX_CONDITIONED,
-    TOLERANCE,
     Outcome,
+    optimized,
     representatives,
-    solver_of,
+    solver_for,
     tuner_settings,
 )
 from gpbo.tuning.model.values import Units, extended
@@ -39,16 +39,16 @@ class Averaged:
     def __init__(self, outcome: Outcome, points: np.ndarray, y: np.ndarray) -> None:
         u, self._units = outcome.scaled(y)
         kept = representatives(u, MAX_CONDITIONED, MAX_CONDITIONED // 2)
-        everything = solver_of(points[kept], u[kept])
+        rows = Rows.of(points[kept], u[kept])
         if self._units.half:
-            count = max(DRAWS_TIMES_ROWS // everything.matrix_rows, FEWEST_DRAWS)
+            count = max(DRAWS_TIMES_ROWS // solver_for(rows).size, FEWEST_DRAWS)
             gps = _posterior_gps(outcome, points, u, self._units, count)
         else:
             # Equal results have no scale but their size. A fit would shrink all doubt to nothing.
             self._units = self._units._replace(half=abs(y[0]) / 2 or 0.5)
             gps = [prior_gp(outcome.is_choice, REPORTING, known_variance=EXACT)]
         self._warp = resolved(gps[0].warp).calibrated(u[kept], True)
-        self._draws = [everything.condition(gp)[0] for gp in gps]
+        self._draws = [solver_for(rows).condition(gp, rows)[0] for gp in gps]
         self._z = self._warp.apply(u)
 
     def mean(self, points: np.ndarray) -> np.ndarray:
@@ -101,23 +101,23 @@ class Averaged:
 
     def _predictive(self, points: np.ndarray) -> Predictive:
         with tuner_settings():
-            return Predictive.of(self._draws, points, latent=True)._replace(warp=self._warp)
+            return predict(self._draws, points)._replace(warp=self._warp, latent=True)
 
 
 def _posterior_gps(
     outcome: Outcome, points: np.ndarray, u: np.ndarray, units: Units, count: int
 ) -> list[GP]:
     """Draws of the hyperparameters, from a chain that starts at their mode."""
-    prior, solver = outcome.problem(points, u, units, REPORTING)
+    prior, rows = outcome.problem(points, u, units, REPORTING)
     starts = [prior] if outcome.noise_std else [_with_noise(prior, v) for v in NOISE_STARTS]
-    optima = [maximize(gp, solver, tolerance=TOLERANCE, max_iter=FIRST_STEPS) for gp in starts]
-    mode = _with_warp_held(max(optima, key=lambda optimum: optimum.height).gp)
-    return posterior_draws(mode, solver, THINNING * count, np.random.default_rng(0))[::THINNING]
+    optima = [optimized(gp, rows, FIRST_STEPS) for gp in starts]
+    mode = _with_warp_held(max(optima, key=lambda optimum: optimum.log_posterior).gp)
+    rng = np.random.default_rng(0)
+    return posterior_draws(mode, solver_for(rows), rows, THINNING * count, rng)[::THINNING]
 
 
 def _with_noise(gp: GP, variance: float) -> GP:
-    noise = replace(gp.noise.variance, value=np.float64(variance))
-    return gp._replace(noise=gp.noise._replace(variance=noise))
+    return gp.with_noise(variance=replace(gp.noise.variance, value=np.float64(variance)))
 
 
 def _with_warp_held(gp: GP) -> GP:

@@ -19,9 +19,10 @@ import numpy as np
 from jax import Array
 
 from gpbo.core.distance import category_effects, mixed_squared_distance
-from gpbo.core.hyperparameters import Gamma, Hyperparameter, Normal, Prior
+from gpbo.core.hyperparameters import Hyperparameter
+from gpbo.core.likelihoods.gaussian import Gaussian
 from gpbo.core.linalg import namespace
-from gpbo.core.noise import Noise
+from gpbo.core.priors import Gamma, Normal, Prior
 from gpbo.core.process import GP
 from gpbo.core.warp import Warp
 from gpbo.tuning.model.values import learnable_warp
@@ -77,7 +78,7 @@ def prior_gp(
         noise = Hyperparameter(held, held, held, stance.noise, free=False)
     mean = Hyperparameter(0.0, -5.0, 5.0, Normal(0.0, 1.0), unit="location")
     warp = Warp() if u is None else learnable_warp(u, stance.warp_reluctance)
-    return GP(Noise(noise), kernel, warp, mean)
+    return GP(Gaussian(noise), kernel, warp, mean)
 
 
 def with_curves(rows: Any) -> Any:

@@ -11,14 +11,14 @@ import jax
 import numpy as np
 
 from bo_space import Space
-from gpbo.core.conditioned import Conditioned
-from gpbo.core.exact import Exact
 from gpbo.core.hyperparameters import flat, with_values
-from gpbo.core.inference import maximize
+from gpbo.core.inference import Optimum, maximize
+from gpbo.core.likelihoods.gaussian import Gaussian
 from gpbo.core.linalg import padded_size
-from gpbo.core.noise import Noise
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
+from gpbo.core.solvers.conditioned import Conditioned
+from gpbo.core.solvers.exact import Exact
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.prior import SEARCHING, Stance, prior_gp, with_curves
 from gpbo.tuning.model.values import Units, cap_outliers, extended
@@ -90,14 +90,14 @@ class Outcome(NamedTuple):
 
     def problem(
         self, points: np.ndarray, u: np.ndarray, units: Units, stance: Stance
-    ) -> tuple[GP, Exact]:
+    ) -> tuple[GP, Rows]:
         """The prior, and the results that its hyperparameters are fitted to."""
         sample = representatives(u, MAX_FITTED, n_best=1)
-        solver = solver_of(points[sample], u[sample])
+        rows = Rows.of(points[sample], u[sample])
         if self.noise_std:
             variance = (self.noise_std / 2 / units.half) ** 2
-            return prior_gp(self.is_choice, stance, known_variance=variance), solver
-        return prior_gp(self.is_choice, stance, u[sample]), solver
+            return prior_gp(self.is_choice, stance, known_variance=variance), rows
+        return prior_gp(self.is_choice, stance, u[sample]), rows
 
 
 class Surrogate(NamedTuple):
@@ -134,9 +134,8 @@ class Surrogate(NamedTuple):
             return self.conditioned
         noise = self.gp.noise.variance
         noises = np.r_[np.full(len(self.z), noise), np.full(len(z), min(noise, 1e-6))]
-        size = len(self.conditioned.support)
-        solver = solver_of(np.vstack([self.points, points]), np.r_[self.z, z], noises, size)
-        return solver.condition(self.conditioned.gp)[0]
+        rows = Rows.of(np.vstack([self.points, points]), np.r_[self.z, z], noises)
+        return Exact(len(self.conditioned.support)).condition(self.conditioned.gp, rows)[0]
 
 
 class Fitter:
@@ -157,15 +156,16 @@ class Fitter:
         kept = representatives(ranks, MAX_CONDITIONED, MAX_CONDITIONED // 2)
         u, units = self._outcome.scaled(y)
         if (steps := self._steps_due(y)) is not None:
-            prior, solver = self._outcome.problem(points, u, units, SEARCHING)
-            self._refit(prior, solver, *steps)
+            prior, rows = self._outcome.problem(points, u, units, SEARCHING)
+            self._refit(prior, rows, *steps)
         gp = self._gp._replace(warp=self._gp.warp.calibrated(u, True))
 
         # Warped here, since a pretended value may lie where no u does.
         means = gp.warp.apply(u)
         points, z, noise = points[kept], means[kept], gp.noise.variance
-        bare = GP(Noise(0.0), gp.kernel, mean=gp.mean)
-        conditioned, _ = solver_of(points, z, noise, size).condition(bare)
+        bare = GP(Gaussian(0.0), gp.kernel, mean=gp.mean)
+        rows = Rows.of(points, z, noise)
+        conditioned, _ = (Exact(size) if size else solver_for(rows)).condition(bare, rows)
         means[kept] -= noise * np.asarray(conditioned.posterior.alpha)[: len(z)]
         return Surrogate(gp, units, points, z, conditioned, means)
 
@@ -189,13 +189,13 @@ class Fitter:
             self._count_at_cold_start = len(y)
         return steps
 
-    def _refit(self, prior: GP, solver: Exact, warm: int, cold: int) -> None:
+    def _refit(self, prior: GP, rows: Rows, warm: int, cold: int) -> None:
         starts = [(prior, cold)] if cold or not warm else []
         if warm:
             numbers = flat(prior)
             starts.append((with_values(prior, self._values.clip(numbers.low, numbers.high)), warm))
-        optima = [maximize(gp, solver, tolerance=TOLERANCE, max_iter=n) for gp, n in starts]
-        best = max(optima, key=lambda optimum: optimum.height).gp
+        optima = [optimized(gp, rows, n) for gp, n in starts]
+        best = max(optima, key=lambda optimum: optimum.log_posterior).gp
         self._values, self._gp = flat(best).value, best.settled()
 
 
@@ -204,11 +204,14 @@ def choices_of(space: Space) -> tuple[bool, ...]:
     return tuple((space.n_options > 0).tolist())
 
 
-def solver_of(
-    points: np.ndarray, y: np.ndarray, own_variance: Any = 0.0, size: int | None = None
-) -> Exact:
-    """The rows, padded to the tuner's ladder of sizes."""
-    return Exact(Rows.padded(points, y, own_variance, size or padded_size(len(y), SMALLEST_SIZE)))
+def solver_for(rows: Rows) -> Exact:
+    """One that pads them to the tuner's ladder of sizes."""
+    return Exact(padded_size(len(rows.y), SMALLEST_SIZE))
+
+
+def optimized(gp: GP, rows: Rows, max_iter: int) -> Optimum:
+    """The MAP hyperparameters, as far as so many steps get."""
+    return maximize(gp, solver_for(rows), rows, tolerance=TOLERANCE, max_iter=max_iter)
 
 
 def representatives(values: np.ndarray, limit: int, n_best: int) -> np.ndarray:

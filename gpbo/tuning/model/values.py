@@ -14,7 +14,8 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from gpbo.core.hyperparameters import Gamma, Hyperparameter
+from gpbo.core.hyperparameters import Hyperparameter
+from gpbo.core.priors import Gamma
 from gpbo.core.warp import Warp
 
 IDENTITY_SHIFT = 5.0  # the slope then varies by under 1% over the values seen

@@ -7,7 +7,7 @@ import numpy as np
 
 from bo_space import Space
 from bo_trial import Trial
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.averaged import Averaged
 from gpbo.tuning.model.success import SuccessFitter, chance_of_success

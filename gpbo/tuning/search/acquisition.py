@@ -13,7 +13,7 @@ from jax import Array
 from jax.scipy.special import erfc, log_ndtr
 
 from gpbo.core.compilation import fingerprint, tracing
-from gpbo.core.conditioned import Conditioned
+from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.tuning.model.success import success_score
 from gpbo.tuning.model.surrogate import Extent
 from gpbo.tuning.search.hypervolume import Front, expected_hypervolume_gain

@@ -1,0 +1,1 @@
+"""How a value arises from the latent function, behind one `interface`."""

@@ -1,0 +1,1 @@
+"""Ways to factorize a covariance, behind one `interface`: exact, sparse, and along time."""

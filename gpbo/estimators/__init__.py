@@ -1,0 +1,1 @@
+"""From a table to a fitted regressor or classifier. `training.train` is the whole fit."""

@@ -1,0 +1,1 @@
+"""From X and y to numbers: inputs, labels, and the imputation of gaps."""

@@ -1,0 +1,125 @@
+"""What the regressor and the classifier share as estimators: the fit, validation and storage."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from gpbo.core.interrupts import ctrl_c
+from gpbo.core.runtime import blas_threads, float64
+from gpbo.core.sensitivity import relevance
+from gpbo.estimators.columns.table import Table, read_new_inputs
+from gpbo.estimators.reports.validation import by_refitting
+from gpbo.estimators.settings import Settings
+from gpbo.estimators.state import FittedState
+from gpbo.estimators.storage import archive
+from gpbo.estimators.storage.form import from_form, to_form
+from gpbo.estimators.training import train
+from kernels import BaseKernel
+
+
+class TableEstimator(BaseEstimator):
+    """A subclass reads its target, asks `state_` for predictions, and names its saved format."""
+
+    _format: ClassVar[str]
+    state_: FittedState
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @cached_property
+    def relevance_(self) -> pd.Series:
+        """Each input's share of the model's variation: non-negative, and summing to 1."""
+        check_is_fitted(self)
+        shares = relevance(self.state_.most_probable, self.state_.reference_rows)
+        return pd.Series(shares, [field.name for field in self.state_.fields], name="relevance")
+
+    def encode(self, X: Any) -> np.ndarray:
+        """X as the kernel sees it: dates as local days since 1970, and categories as codes."""
+        check_is_fitted(self)
+        return read_new_inputs(self, X, self.state_.fields, self.state_.from_frame)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one file, atomically and without pickle."""
+        check_is_fitted(self)
+        state = self.state_
+        if not state.solver.keeps_rows:  # its file does not grow with the table
+            state = state._replace(training=None)
+        archive.write(path, *to_form(self._format, self.get_params(deep=False), state))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], kernels: Sequence[type[BaseKernel]] = ()) -> Self:
+        """Read a saved model. `kernels` lists the classes of any kernels of your own in it."""
+        with _computing():
+            settings, state = from_form(*archive.read(path, cls._format), path, kernels)
+        return cls(**settings)._adopt(state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the versioned saved form, and so outlives changes to our insides."""
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_refitted_", "_phrases_")
+        }
+        if state := attributes.pop("state_", None):
+            attributes["saved_form"] = to_form(self._format, self.get_params(deep=False), state)
+        return attributes
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        form = attributes.pop("saved_form", None)
+        with _computing():
+            settings, state = from_form(form[0], form[1], "This pickle") if form else ({}, None)
+        # Settings that are newer than the pickle come from its migration, or are the defaults.
+        estimator = next(cls for cls in type(self).__mro__ if "_format" in vars(cls))
+        self.__dict__ = vars(estimator(**settings)) | attributes
+        if state:
+            self._adopt(state)
+
+    def _settings(self) -> Settings:
+        settings = Settings(**self.get_params(deep=False))
+        settings.check(is_classifier(self))
+        return settings
+
+    def _checked_on_folds(self, split: str) -> Any:
+        """They are fitted only once."""
+        if split not in self._refitted_:
+            with _computing():
+                settings, shares = self._settings(), self.relevance_.to_numpy()
+                self._refitted_[split] = by_refitting(settings, self.state_, shares, split)
+        return self._refitted_[split]
+
+    def _fitted_to(self, read: Callable[[Self], Table]) -> Self:
+        """Train a copy and then take its place, so that a failed fit keeps the earlier one."""
+        settings, staged = self._settings(), type(self)(**self.get_params(deep=False))
+        with _computing():
+            staged._adopt(train(settings, read(staged)))
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | vars(staged)
+        return self
+
+    def _adopt(self, state: FittedState) -> Self:
+        self.state_ = state
+        self._refitted_: dict[str, Any] = {}
+        self.kernel_ = state.kernel.frozen()
+        self.log_marginal_likelihood_ = state.log_likelihood
+        self.method_ = state.method
+        self.n_inducing_ = len(state.solver.Z) or None
+        self.n_features_in_ = len(state.fields)
+        names = [field.name for field in state.fields]
+        if state.from_frame and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.asarray(names, object)
+        return self
+
+
+@contextmanager
+def _computing() -> Iterator[None]:
+    with ctrl_c(hold=False), float64(), blas_threads():
+        yield

@@ -1,0 +1,56 @@
+"""Refining a first fit: change points, heteroscedastic noise, and a richer kernel.
+
+Each is looked for in the held-out errors or on a sample. A table that shows none keeps its fit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpbo.estimators.fitting.fit import ROUGH, Fit
+from gpbo.estimators.series.change_points import find_change_points
+from gpbo.estimators.series.forecast_kernel import step_at
+from gpbo.estimators.structure.heteroscedasticity import find_heteroscedasticity
+from gpbo.estimators.structure.target import candidate_warps
+from kernels import SquaredExponential
+
+_TRIAL_ROWS = 1024
+
+
+def with_change_points(fit: Fit) -> Fit:
+    """Along time, with a term for each step of the level, which is yet to be optimized."""
+    if not (timeline := fit.structure.timeline) or not fit.problem.settings.adapts_noise:
+        return fit
+    errors, columns = fit.errors(), fit.problem.columns
+    weighted = (errors.standardized / errors.std)[fit.kept]
+    for time in find_change_points(fit.inliers.X, weighted, timeline):
+        fit = fit.with_term(step_at(time, columns, timeline, fit.target.variance))
+    return fit
+
+
+def with_heteroscedastic_noise(fit: Fit) -> Fit:
+    """With a variance that follows the inputs, which is yet to be optimized."""
+    problem = fit.problem
+    if not problem.settings.adapts_noise or len(problem) == 1:
+        return fit
+    errors, is_amount = fit.errors(), len(candidate_warps(fit.inliers.y, "auto", None)) > 1
+    found = find_heteroscedasticity(
+        problem.X, problem.columns, errors.mean, np.nan_to_num(errors.standardized), is_amount
+    )
+    return replace(fit, gp=fit.gp.with_noise(heteroscedasticity=found)) if found else fit
+
+
+def with_second_joint_term(fit: Fit) -> Fit:
+    """Let the default's terms go their own ways, beside one more smooth function of all inputs.
+
+    Rows enough can show two interactions on different scales. The richer kernel is tried on a
+    sample, and kept if it gains what the Bayesian information criterion asks of the new term.
+    """
+    trial, joint = fit.on(fit.inliers.sample(_TRIAL_ROWS)).optimized(ROUGH), fit.kernel.leaves()[-1]
+    variance = joint.settings()["variance"] / 3
+    second = SquaredExponential(variance=variance, inputs=joint.inputs, straighten=joint.straighten)
+    richer = trial.with_kernel(trial.kernel + second).optimized(ROUGH)
+    cost = (len(joint.bound_columns) + 1) * np.log(len(trial.problem)) / 2
+    if richer.log_likelihood < trial.log_likelihood + cost:
+        return fit
+    return replace(fit, structure=richer.structure, gp=richer.gp)

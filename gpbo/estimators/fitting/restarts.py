@@ -1,0 +1,78 @@
+"""The best of several kernels, scales of the target and starting values, at little cost.
+
+Every start is first optimized on a small sample of the rows. The most promising are then optimized
+on all rows, and a later one is dropped as soon as it cannot catch up.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpbo.estimators.fitting.fit import ROUGH, Fit
+from gpbo.estimators.fitting.starts import starting_values
+from gpbo.estimators.problem import Problem
+from gpbo.estimators.structure.interface import Structure
+from gpbo.estimators.structure.target import Target
+
+SCREENING_ROWS, UNSCREENED_ROWS = 192, 336
+_LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second rival
+
+
+def best_fit(
+    problem: Problem, structures: Sequence[Structure], targets: Sequence[Target], tolerance: float
+) -> Fit:
+    """The best of each kind of structure gets the restarts."""
+    n, n_restarts = len(problem), problem.settings.n_restarts
+
+    def starts(fit: Fit, n_restarts: int) -> list[Fit]:
+        y = problem.y == problem.counts.argmax() if problem.n_latents else problem.y
+        z = fit.target.to_model(y.astype(float))
+        values = starting_values(fit.numbers, problem.X, z, n_restarts, problem.rng)
+        return list(map(fit.with_values, values))
+
+    priors = [Fit.start(problem, it, target) for target in targets for it in structures]
+    finalists = [starts(prior, 0)[0] for prior in priors]
+    if n == 1:
+        return finalists[0]
+    if len(finalists) > 1 or n_restarts:
+        finalists = _screened(finalists)
+        rising = sorted(zip(finalists, priors, strict=True), key=lambda it: it[0].log_posterior)
+        for leader in {type(prior.structure): prior for _, prior in rising}.values():
+            for restart in starts(leader, n_restarts)[1:]:
+                finalists += _screened([restart])
+        finalists = _ranked(finalists)
+
+    best = finalists[0].optimized(tolerance)
+    for rival in _rivals(finalists, limit=1 if n > _LARGE_TABLE else 2):
+        best = _ranked([best, rival.optimized(tolerance, to_beat=best.log_posterior)])[0]
+    best.require_finite(best.log_posterior)
+    return best
+
+
+def _screened(starts: list[Fit]) -> list[Fit]:
+    """Optimize on a sample, then judge each end on the rows that all starts share."""
+    problem = starts[0].problem
+    if len(problem) <= UNSCREENED_ROWS:
+        return [start.optimized(ROUGH) for start in starts]
+    sample = problem.sample(len(problem) // 4 if len(problem) > _LARGE_TABLE else SCREENING_ROWS)
+    ends = [start.on(sample).optimized(ROUGH) for start in starts]
+    return [end.on(problem).revived().optimized(ROUGH, max_iter=0) for end in ends]
+
+
+def _ranked(fits: Sequence[Fit]) -> list[Fit]:
+    return sorted(fits, key=lambda fit: -fit.log_posterior)
+
+
+def _rivals(ranked: Sequence[Fit], limit: int) -> list[Fit]:
+    """The best fit after the first that stands somewhere else, and the best on another scale."""
+    leader, others = ranked[0], ranked[1:]
+    elsewhere = [fit for fit in others if fit.target is leader.target and _apart(fit, leader)]
+    return elsewhere[: limit - 1] + [fit for fit in others if fit.target is not leader.target][:1]
+
+
+def _apart(a: Fit, b: Fit) -> bool:
+    if type(a.structure) is not type(b.structure):
+        return True
+    compared = a.numbers.free & ~a.numbers.of_unit("location")
+    gap = np.abs(np.log(a.numbers.value[compared] / b.numbers.value[compared]))
+    return bool(np.any(gap > np.where(a.numbers.of_unit("period")[compared], 0.01, 1.0)))

@@ -1,0 +1,1 @@
+"""A fitted model for its reader: explanation, summary, validation and drawing."""

@@ -1,0 +1,63 @@
+"""Splitting a table's own rows for validation: at random, or forward in time."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+from gpbo.estimators.fitting.methods import MAX_EXACT_ROWS
+from gpbo.tables.fields import Field
+
+SPLITS = ("auto", "random", "forward")
+TIME_MATTERS = 0.2  # a date's share of the relevance
+_FOLDS = 5
+_MAX_CHECKED = 20_000
+
+Fold = tuple[np.ndarray, np.ndarray]  # the positions to fit, and those to test
+
+
+def folds_of(split: str, classes: np.ndarray, times: np.ndarray | None) -> list[Fold]:
+    """Random folds share out the rows of each class. Without times, forward is in row order."""
+    if split not in SPLITS:
+        raise ValueError(f"split must be one of {SPLITS}; got {split!r}.")
+    if (n := len(classes)) < 2:
+        raise ValueError("One row cannot be split. Pass held-out X and y.")
+    times = np.arange(n) if times is None else times
+    folds = list(_forward_folds(times) if split == "forward" else _random_folds(classes))
+    if not folds:
+        raise ValueError('All rows have the same date, so none is later. Use split="random".')
+    if n > MAX_EXACT_ROWS:  # one fold then holds rows enough
+        fitted, tested = folds[-1]
+        return [(fitted, tested[:: 1 + (len(tested) - 1) // _MAX_CHECKED])]
+    return folds
+
+
+def leading_date(fields: Sequence[Field], relevance: np.ndarray) -> int | None:
+    """The most relevant input that is a date."""
+    dates = np.flatnonzero([field.is_date for field in fields])
+    return int(dates[relevance[dates].argmax()]) if len(dates) else None
+
+
+def seen_by(X: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """An input that these rows never give is read as a constant."""
+    return np.where(np.isnan(X[fitted]).all(axis=0), 0.0, X)
+
+
+def _random_folds(classes: np.ndarray) -> list[Fold]:
+    # Not the usual generator, whose shuffle would undo that of a user's sample(random_state=0).
+    random = np.random.RandomState(np.random.PCG64(0))
+    folds = StratifiedKFold(
+        min(np.bincount(classes).max(), _FOLDS), shuffle=True, random_state=random
+    )
+    with warnings.catch_warnings(action="ignore"):  # that a rare class misses some folds
+        return list(folds.split(classes, classes))
+
+
+def _forward_folds(times: np.ndarray) -> Iterator[Fold]:
+    """Each tenth of the later half, from all that came before it."""
+    cuts = np.unique(np.quantile(times, np.linspace(0.5, 1, _FOLDS + 1), method="lower"))
+    cuts = cuts if len(cuts) > 1 else np.unique(times)[-2:]
+    for start, end in itertools.pairwise(cuts):
+        yield np.flatnonzero(times <= start), np.flatnonzero((start < times) & (times <= end))

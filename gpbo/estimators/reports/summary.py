@@ -1,0 +1,60 @@
+"""A fitted model's hyperparameters as a table, in the user's units."""
+
+import numpy as np
+import pandas as pd
+
+from gpbo.core.kernel import Entry
+from gpbo.core.units import NEVER_LEARNED
+from gpbo.estimators.fitting.methods import METHODS
+from gpbo.estimators.state import FittedState
+
+
+def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
+    """A row for each hyperparameter and each limit of the target, and one for the likelihood."""
+    gp, name = state.mode.gp, state.target_name
+    squared = f"({state.transform} {name})²" if state.transform else f"{name}²"
+    rows = {"noise_variance": (state.noise, squared, _noise_note(state, noise_is_fixed))}
+    shares = gp.kernel.variance_shares()
+    for entry in gp.kernel.frozen().entries(state.columns):
+        # Where a straightened kernel centres its inputs is no finding of the fit.
+        if entry.unit not in NEVER_LEARNED or gp.kernel.leaves()[entry.leaf].straighten is None:
+            unit = _unit(state, entry, squared if shares[entry.leaf] else "")
+            rows[entry.label] = (entry.value, unit, "" if entry.free else "fixed")
+    for label, limit in zip(("floor", "ceiling"), gp.warp.limits, strict=True):
+        if np.isfinite(limit):
+            rows[f"target_{label}"] = (float(limit), name, "no prediction passes it")
+    if tail_weight := state.calibration.tail_weight:
+        note = "0 would be Gaussian, and 0.6 is about a t with 7 degrees of freedom"
+        rows["tail_weight"] = (tail_weight, "", note)
+    rows["log_marginal_likelihood"] = (state.log_likelihood, "", _likelihood_note(state))
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "unit", "note"])
+
+
+def _noise_note(state: FittedState, is_fixed: bool) -> str:
+    notes = ["fixed"] * bool(is_fixed) + ["beyond y_std"] * (state.typical_y_std > 0)
+    noise = state.mode.gp.noise
+    if (uneven := noise.heteroscedasticity) is not None and uneven.weights.any():
+        used = [np.flatnonzero(row) for row in uneven.directions[uneven.weights != 0]]
+        names = [str(state.fields[k[0]].name) if len(k) == 1 else "the prediction" for k in used]
+        variances = noise.at(state.reference_rows)
+        along = " and ".join(dict.fromkeys(names))
+        notes.append(f"from {variances.min():.3g} to {variances.max():.3g}, along {along}")
+    if len(state.outliers):
+        notes.append(f"without {len(state.outliers)} outlier(s)")
+    return "; ".join(notes)
+
+
+def _unit(state: FittedState, entry: Entry, variance_unit: str) -> str:
+    if entry.unit in ("variance", "share", "number"):
+        return "" if entry.unit == "number" else variance_unit
+    fields = [state.fields[k] for k in entry.columns]
+    names = {"days" if f.is_time else "" if f.categories else str(f.name) for f in fields}
+    length = names.pop() if len(names) == 1 else "inputs"
+    if entry.unit == "slope" and length:
+        return f"{variance_unit or 1} / {length}²"
+    return variance_unit if entry.unit == "slope" else length
+
+
+def _likelihood_note(state: FittedState) -> str:
+    note = METHODS[state.method].note(state.n_rows, len(state.solver.Z))
+    return note if state.converged else f"{note}; not converged"

@@ -1,0 +1,127 @@
+"""An honest score: predictions of rows that had no part in the fit or its hyperparameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gp_progress import progress_bar
+from gpbo.core.solvers.state_space import timeline_of
+from gpbo.estimators.reports.folds import TIME_MATTERS, folds_of, leading_date, seen_by
+from gpbo.estimators.settings import Settings
+from gpbo.estimators.state import FittedState
+from gpbo.estimators.training import train
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Unseen rows, and what was predicted for them. Each fold has a distribution of its own."""
+
+    split: str
+    positions: np.ndarray  # in the training table, or in the user's test rows
+    rows: np.ndarray
+    y: np.ndarray
+    baseline: np.ndarray  # the mean, or the classes' frequencies, in the rows that were fitted
+    folds: list[Any]
+
+
+class CheckedValues(Checked):
+    """By a regressor."""
+
+    def mean(self) -> np.ndarray:
+        """The prediction for each row."""
+        return np.concatenate([fold.moments()[0] for fold in self.folds])
+
+    def interval(self, level: float) -> np.ndarray:
+        """(2, rows)."""
+        return np.hstack([fold.interval(level) for fold in self.folds])
+
+    def errors(self) -> np.ndarray:
+        """In standard normal deviations."""
+        parts = np.split(self.y, np.cumsum([fold.mean.shape[1] for fold in self.folds]))
+        return np.concatenate([f.normal_scores(y) for f, y in zip(self.folds, parts, strict=False)])
+
+    def scores(self) -> pd.Series:
+        """Beside the error of always predicting the training mean."""
+        (low, high), y = self.interval(0.95), self.y
+        rmse, baseline = (np.sqrt(np.mean((y - it) ** 2)) for it in (self.mean(), self.baseline))
+        return pd.Series(
+            {
+                "split": self.split,
+                "rows": len(y),
+                "rmse": float(rmse),
+                "baseline_rmse": float(baseline),
+                "r2": float(1 - rmse**2 / y.var()) if y.var() else np.nan,
+                "coverage": float(np.mean((low <= y) & (y <= high))),
+            }
+        )
+
+
+class CheckedClasses(Checked):
+    """By a classifier."""
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's place among the classes."""
+        return self.y.astype(int)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(rows, classes)."""
+        return np.vstack([fold.probabilities() for fold in self.folds])
+
+    def scores(self) -> pd.Series:
+        """Beside those of always predicting the training frequencies."""
+        scores: dict[str, str | float] = {"split": self.split, "rows": len(self.y)}
+        named = {"": self.probabilities, "baseline_": self.baseline}
+        for prefix, shares in named.items():
+            given = shares[np.arange(len(shares)), self.codes].clip(np.finfo(float).eps)
+            scores[f"{prefix}log_loss"] = float(-np.log(given).mean())
+        for prefix, shares in named.items():
+            scores[f"{prefix}accuracy"] = float(np.mean(shares.argmax(axis=1) == self.codes))
+        return pd.Series(scores)
+
+
+def on_test_rows(state: FittedState, rows: np.ndarray, y: np.ndarray, y_std: Any = None) -> Any:
+    """The model as it is, on the user's own held-out rows."""
+    kind, baseline = CheckedValues, np.full(len(y), state.target_mean)
+    if len(state.classes):
+        counts = np.maximum(state.counts, 0.5)  # a fold may lack a class
+        kind, baseline = CheckedClasses, np.tile(counts / counts.sum(), (len(y), 1))  # type: ignore[assignment]
+    folds = [state.predictive(rows, y_std=y_std)]
+    return kind("held out", np.arange(len(y)), rows, y, baseline, folds)
+
+
+def by_refitting(settings: Settings, state: FittedState, relevance: np.ndarray, split: str) -> Any:
+    """The whole fit again on each fold of the training rows."""
+    table, date = state.table("Validation by refitting"), leading_date(state.fields, relevance)
+    timeline = timeline_of(state.mode.gp.kernel)
+    if has_own_terms := bool(timeline and state.fields[timeline.time].is_date):
+        date = timeline and timeline.time
+    if split == "auto":
+        matters = date is not None and (
+            relevance[date] > TIME_MATTERS or (has_own_terms and _outweighs_noise(state, date))
+        )
+        split = "forward" if matters and state.has_structure else "random"
+    times = None if date is None else state.require_training("").rows.X[:, date]
+    folds = folds_of(split, (table.y * bool(len(table.classes))).astype(int), times)
+
+    parts = []
+    for fitted, tested in progress_bar(folds, description="folds", enabled=settings.progress):
+        X, y, y_std = seen_by(table.X, fitted), table.y, table.y_std
+        refit = train(settings, table._replace(X=X[fitted], y=y[fitted], y_std=y_std[fitted]))
+        parts.append(on_test_rows(refit, X[tested], y[tested], y_std[tested]))
+    tested = np.concatenate([tested for _, tested in folds])
+    baseline, predicted = (
+        np.concatenate([it.baseline for it in parts]),
+        [it.folds[0] for it in parts],
+    )
+    return type(parts[0])(split, tested, table.X[tested], table.y[tested], baseline, predicted)
+
+
+def _outweighs_noise(state: FittedState, date: int) -> bool:
+    """Whether the date moves the prediction, however much more the other inputs do."""
+    rows = state.reference_rows.copy()
+    rows[:, date] = np.roll(rows[:, date], 1)
+    return np.var(state.mode.mean(rows) - state.mode.mean(state.reference_rows)) > state.noise

@@ -1,0 +1,88 @@
+"""Whether a table runs along time, and which of its categories name several series."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpbo.core.solvers.state_space import Timeline
+from gpbo.estimators.problem import Problem
+from gpbo.estimators.series.forecast_kernel import ForecastKernel
+from gpbo.estimators.series.seasons import group_codes, seasons_in
+from gpbo.estimators.structure.default_kernel import DefaultKernel
+from gpbo.estimators.structure.periods import calendar_seasons
+from gpbo.tables.fields import Field
+
+_LEAST_DATES, _LEAST_NUMBERS = 4, 16  # distinct ones
+_MORE_CELLS = 1.2  # pairs of a time and a series, for one more label to be of use
+_SMOOTHER = 0.8
+
+
+def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
+    """One for each way to read the other inputs; none if no input could be time."""
+    X, fields, ranks = problem.X, problem.table.fields, pd.Series(problem.y).rank().to_numpy()
+    timelines = [Timeline(k, find_series(X, ranks, k, fields)) for k in _clocks(X, fields)]
+    if not timelines:
+        return []
+    timeline = min(timelines, key=lambda it: _roughness(X, ranks, it))
+    times, is_date = X[:, timeline.time], fields[timeline.time].is_date
+    seasons = calendar_seasons(times) if is_date else seasons_in(X, problem.y, timeline)
+    spacing = float(np.median(np.diff(np.unique(times))))
+    rest = [k for k in range(len(fields)) if k != timeline.time and np.ptp(X[:, k])]
+    rest = [] if all(k in timeline.series and fields[k].categories for k in rest) else rest
+    kernels = DefaultKernel.candidates(X, problem.columns, rest) if rest else [None]
+    return [
+        ForecastKernel(timeline, problem.columns, seasons, is_date, spacing, others)
+        for others in kernels
+    ]
+
+
+def _clocks(X: np.ndarray, fields: Sequence[Field]) -> list[int]:
+    """The dates or, without any, the only numeric input. A yes-or-no input is a category here."""
+    counts = [
+        0 if field.categories else len(np.unique(x)) for x, field in zip(X.T, fields, strict=True)
+    ]
+    dates = [k for k, field in enumerate(fields) if field.is_date and counts[k] >= _LEAST_DATES]
+    numeric = [k for k, count in enumerate(counts) if count > 2]
+    return dates or (numeric if len(numeric) == 1 and counts[numeric[0]] >= _LEAST_NUMBERS else [])
+
+
+def find_series(
+    X: np.ndarray, y: np.ndarray, time: int, fields: Sequence[Field]
+) -> tuple[int, ...]:
+    """The labels that tell rows of the same time apart, or along which the target is smooth."""
+
+    def n_cells(columns: Sequence[int]) -> int:
+        return 1 + group_codes(X, columns).max()
+
+    def may_name(series: Sequence[int]) -> bool:
+        """Whole numbers pass for names only if most of them come at most of the times."""
+        length = n_cells([time, *series]) / n_cells(series)
+        is_label = bool(fields[series[-1]].categories)
+        return length >= max(_LEAST_DATES, 0 if is_label else n_cells([time]) / 2)
+
+    labels = [k for k, field in enumerate(fields) if field.categories]
+    whole = [
+        k for k, field in enumerate(fields) if field.kind == "numbers" and not (X[:, k] % 1).any()
+    ]
+    chosen: tuple[int, ...] = ()
+    for pool in labels, whole:
+        while (cells := n_cells([time, *chosen])) * _MORE_CELLS <= len(X):
+            options = [(*chosen, k) for k in pool if k != time and may_name((*chosen, k))]
+            best = max(options, key=lambda it: n_cells([time, *it]), default=chosen)
+            if n_cells([time, *best]) < _MORE_CELLS * cells:
+                break
+            chosen = best
+    if chosen or not (singles := [(k,) for k in labels if may_name([k])]):
+        return chosen
+    best = min(singles, key=lambda it: _roughness(X, y, Timeline(time, it)))
+    centred = y - pd.Series(y).groupby(group_codes(X, best)).transform("mean").to_numpy()
+    apart, together = _roughness(X, y, Timeline(time, best)), _roughness(X, centred, Timeline(time))
+    return best if apart < _SMOOTHER * together else ()
+
+
+def _roughness(X: np.ndarray, y: np.ndarray, timeline: Timeline) -> float:
+    """The mean squared step from one row of a series to the next."""
+    series = group_codes(X, timeline.series)
+    order = np.lexsort((X[:, timeline.time], series))
+    return float(np.mean(np.diff(y[order])[np.diff(series[order]) == 0] ** 2))

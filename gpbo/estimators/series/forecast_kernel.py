@@ -1,0 +1,167 @@
+"""The default kernel along time: a trend, a wandering level, swings, ripples and drifting cycles.
+
+Every term is always there, and its prior lets it vanish (after Corani, Benavoli and Zaffalon,
+2021). Other inputs get the default kernel of a table beside it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpbo.core.hyperparameters import Hyperparameter, Unit, resolved
+from gpbo.core.kernel import Product, Sum
+from gpbo.core.priors import BetaPrime, Normal, StudentT
+from gpbo.core.solvers.state_space import Timeline
+from gpbo.core.units import Column, sized
+from gpbo.estimators.series.seasons import seasons_in
+from gpbo.estimators.structure.default_kernel import DefaultKernel
+from gpbo.estimators.structure.interface import Structure
+from gpbo.estimators.structure.periods import Season
+from kernels import BaseKernel, Constant, Cycle, Kernel, Linear, Matern, Same, Step
+
+
+class _TermPrior(NamedTuple):
+    """A term's typical share of the variance, what it pays to vanish, and how long it remembers."""
+
+    share: float
+    cost: float
+    length: float = 1.0  # in the unit that the term names
+    doubt: float = 1.0  # of that length's logarithm
+
+
+# Chosen for forecasts of the development series in benchmarks/series/sets.py.
+_TREND = _TermPrior(0.25, 0.5)
+_LEVEL = _TermPrior(0.7, 0.75, 0.85, 0.7)
+_SWINGS = _TermPrior(0.25, 0.7, 4.5, 0.75)
+_RIPPLES = _TermPrior(0.03, 0.4, 2.5, 0.75)
+_CYCLE = _TermPrior(0.09, 0.4)
+_DRIFT = _TermPrior(
+    0.17, 0.35, 12.0, 0.7
+)  # its share, like the next, is of the cycle's steady part
+_WEEKDAYS = _TermPrior(0.3, 0.4)
+_OFFSET = _TermPrior(0.5, 0.4)
+_STEP = _TermPrior(1.0, 0.4)
+_SMOOTHNESS = Normal(np.log(1.5), 0.55)
+_WEEKDAY_HARMONICS = 12
+_SAME_FREQUENCY = 2  # cycles over the whole range
+
+
+@dataclass(frozen=True)
+class ForecastKernel(Structure):
+    """How the default kernel reads a table that runs along time."""
+
+    along: Timeline
+    columns: Sequence[Column]
+    seasons: list[Season]
+    periods_are_known: bool
+    spacing: float  # between neighbouring times
+    others: DefaultKernel | None
+
+    @property
+    def timeline(self) -> Timeline:
+        return self.along
+
+    def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
+        """The kernel for a target of this variance."""
+        spread = columns[self.timeline.time].spread
+        span = spread * 12**0.5
+        trend = self._leaf(Linear(), variance=_may_vanish("slope", variance / spread**2, _TREND))
+        level = self._wandering(0.5, variance, span, _LEVEL)
+        swings = self._wandering(1.5, variance, np.sqrt(span * self.spacing), _SWINGS)
+        ripples = self._wandering(0.5, variance, self.spacing, _RIPPLES)
+        cycles = [self.cycle(season, variance) for season in self.seasons]
+        terms = [trend, level, swings, ripples, *cycles]
+        if self.timeline.series:
+            # The series share a trend, a level and steady cycles, and each departs from those.
+            same = _same_series(columns, self.timeline)
+            offset = self._leaf(Constant(), variance=_may_vanish("variance", variance, _OFFSET))
+            shared = [trend, level, *(cycle.leaves()[0] for cycle in cycles)]
+            terms = [*shared, *(term * same for term in [offset, *terms])]
+        return Sum.of(*terms, *([self.others.learnable(columns, variance)] if self.others else []))
+
+    def additions(self, X: Any, y: Any, variance: float) -> list[Kernel]:
+        """Cycles off the calendar, and effects of the other inputs that change."""
+        span = np.ptp(X[:, self.timeline.time])
+
+        def is_new(period: float) -> bool:
+            return all(
+                abs(max(round(known / period), 1) / known - 1 / period) * span > _SAME_FREQUENCY
+                for known, _ in self.seasons
+            )
+
+        unknown, seasons = replace(self, periods_are_known=False), seasons_in(X, y, self.timeline)
+        terms = [unknown.cycle(season, variance) for season in seasons if is_new(season.period)]
+        return terms + [Matern().learnable(self.columns, 0.1 * variance)] * bool(self.others)
+
+    def cycle(self, season: Season, variance: float) -> Kernel:
+        """A shape that repeats, part of which drifts. In a week, each day has its own shape too."""
+        steady = self._leaf(Constant(variance=1.0, fixed=["variance"]))
+        factor = steady + self._wandering(0.5, 1.0, season.period, _DRIFT)
+        for day in self.seasons:
+            if abs(season.period / day.period - 7) < 0.1:
+                day = day._replace(harmonics=min(day.harmonics, _WEEKDAY_HARMONICS))
+                factor += self._shape(day, 1.0, _WEEKDAYS)
+                season = season._replace(harmonics=3)
+        return self._shape(season, variance, _CYCLE) * factor
+
+    def _shape(self, season: Season, variance: float, term: _TermPrior) -> Kernel:
+        fixed = ["period"] if self.periods_are_known else []
+        return self._leaf(
+            Cycle(period=season.period, harmonics=season.harmonics, fixed=fixed),
+            variance=_may_vanish("variance", variance, term),
+            smoothness=sized("number", np.exp(_SMOOTHNESS.centre), prior=_SMOOTHNESS),
+        )
+
+    def _wandering(self, nu: float, variance: float, unit: float, term: _TermPrior) -> Kernel:
+        """It remembers at least one step, or it could pass for noise."""
+        typical = max(unit * term.length, self.spacing)
+        prior = StudentT(np.log(typical), term.doubt)
+        length = sized("length", typical, prior=prior, column=self.timeline.time)
+        return self._leaf(
+            Matern(nu=nu),
+            variance=_may_vanish("variance", variance, term),
+            length_scale=replace(length, low=self.spacing),
+        )
+
+    def _leaf(self, leaf: BaseKernel, **priors: Hyperparameter) -> BaseKernel:
+        return _along(leaf, self.columns, self.timeline, **priors)
+
+
+def step_at(time: float, columns: Sequence[Column], timeline: Timeline, variance: float) -> Kernel:
+    """A jump of the level, in each series by an amount of its own."""
+    step = _along(
+        Step(at=time), columns, timeline, variance=_may_vanish("variance", variance, _STEP)
+    )
+    return step * _same_series(columns, timeline) if timeline.series else step
+
+
+def trimmed(kernel: Kernel, negligible: float) -> Kernel:
+    """Without the highest harmonics of each cycle, as far as their variance is negligible."""
+
+    def trim(term: Kernel) -> Kernel:
+        leaves, size = term.leaves(), 1.0
+        for index, leaf in enumerate(leaves):
+            if isinstance(leaf, Cycle):
+                beyond = size * np.cumsum(np.asarray(resolved(leaf).variances())[::-1])
+                leaves[index] = leaf.changed(harmonics=max(int(np.sum(beyond > negligible)), 1))
+                size = beyond[-1]  # a later cycle in the term is a factor of this one
+        return term.with_leaves(iter(leaves))
+
+    return Sum.of(*(trim(it) if isinstance(it, Product | Cycle) else it for it in kernel.terms()))
+
+
+def _along(
+    leaf: BaseKernel, columns: Sequence[Column], timeline: Timeline, **priors: Hyperparameter
+) -> BaseKernel:
+    inputs = None if len(columns) == 1 else (columns[timeline.time].name,)
+    return leaf.changed(inputs=inputs).with_hyperparameters(columns, 1).changed(**priors)
+
+
+def _same_series(columns: Sequence[Column], timeline: Timeline) -> Kernel:
+    return Same(inputs=[columns[k].name for k in timeline.series]).bound(columns)
+
+
+def _may_vanish(unit: Unit, whole: float, term: _TermPrior) -> Hyperparameter:
+    return sized(unit, term.share * whole, prior=BetaPrime(term.share * whole, term.cost))

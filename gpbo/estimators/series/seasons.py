@@ -1,0 +1,23 @@
+"""The cycles of one or many series that have no calendar to go by."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gpbo.core.solvers.state_space import Timeline
+from gpbo.estimators.structure.periods import Season, spectral_seasons
+
+
+def seasons_in(X: np.ndarray, y: np.ndarray, timeline: Timeline) -> list[Season]:
+    """Those that stand out in the spectrum, once each series is centred."""
+    y = y.clip(*np.quantile(y, [0.005, 0.995], method="nearest"))
+    centred = y - pd.Series(y).groupby(group_codes(X, timeline.series)).transform("mean")
+    return spectral_seasons(X, centred.to_numpy(), timeline.time)
+
+
+def group_codes(X: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+    """A number from 0 up for each combination of values in these columns."""
+    if not columns:
+        return np.zeros(len(X), int)
+    return pd.DataFrame(X[:, columns]).groupby(list(range(len(columns)))).ngroup().to_numpy()

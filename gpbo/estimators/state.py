@@ -1,0 +1,257 @@
+"""What a fit leaves behind, and the predictions that follow from it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from gpbo.core.likelihoods.interface import Moments
+from gpbo.core.memory import factorization_bytes, require_memory
+from gpbo.core.predictive import LatentCovariance, Predictive
+from gpbo.core.process import Rows
+from gpbo.core.solvers.interface import Solver
+from gpbo.core.solvers.posterior import LatentPosterior, moments_at, predict
+from gpbo.core.units import Column
+from gpbo.estimators.columns.imputation import Imputer
+from gpbo.estimators.columns.table import Table
+from gpbo.estimators.fitting.calibration import Calibration
+from gpbo.estimators.fitting.fit import Fit
+from gpbo.estimators.fitting.outliers import log_density_of_outliers
+from gpbo.estimators.structure.target import modelled_variance, transform_name
+from gpbo.tables.fields import Field
+from kernels import Kernel
+
+_MEAN_CORRECTIONS = 4
+_REFERENCE_ROWS = 512
+_CHANCE = 3.0  # nats that a kernel can gain on noise alone
+
+
+class Training(NamedTuple):
+    """The training rows, outliers included, with their `gaps` imputed."""
+
+    rows: Rows
+    gaps: np.ndarray
+    y_std: np.ndarray
+
+
+class FittedState(NamedTuple):
+    """A fitted model. Inputs are encoded by their `fields`, and y is in the user's units."""
+
+    fields: list[Field]
+    columns: list[Column]
+    from_frame: bool
+    target_name: str
+    target_mean: float
+    classes: np.ndarray  # this and `counts` are empty for a regressor
+    counts: np.ndarray
+    mode: LatentPosterior  # at the MAP hyperparameters
+    draws: Sequence[LatentPosterior]  # at draws of them, where they are uncertain
+    calibration: Calibration
+    solver: Solver
+    method: str
+    log_likelihood: float
+    structure: float  # nats gained over noise, or the classes' frequencies, alone
+    noise: float  # of the median row
+    typical_y_std: float
+    outliers: np.ndarray
+    converged: bool
+    n_iter: int
+    n_rows: int
+    search: pd.DataFrame | None
+    reference_rows: np.ndarray  # a sample of X, on which the model is explained
+    imputer: Imputer
+    extent: np.ndarray  # (2, d): each input's lowest and highest value
+    training: Training | None  # a saved sparse model has none
+
+    @classmethod
+    def of(
+        cls, fit: Fit, method: str, calibration: Calibration, structure: float, search: Any
+    ) -> "FittedState":
+        """Condition a fit on all rows."""
+        problem, table, X = fit.problem, fit.problem.table, fit.problem.X
+        mode, log_likelihood = fit.conditioned
+        fit.require_finite(log_likelihood)
+        return cls(
+            fields=table.fields,
+            columns=problem.columns,
+            from_frame=table.from_frame,
+            target_name=table.target_name,
+            target_mean=float(table.y.mean()),
+            classes=table.classes,
+            counts=problem.counts,
+            mode=mode,
+            draws=[fit.solver.condition(gp, fit.rows)[0] for gp in fit.draws],
+            calibration=calibration,
+            solver=fit.solver,
+            method=method,
+            log_likelihood=log_likelihood + log_density_of_outliers(fit),
+            structure=structure,
+            noise=float(np.median(mode.gp.noise.at(X))),
+            typical_y_std=float(np.median(table.y_std)),
+            outliers=np.flatnonzero(~fit.kept),
+            converged=fit.converged,
+            n_iter=fit.n_iter,
+            n_rows=len(X),
+            search=search,
+            reference_rows=X[problem.rng.choice(len(X), min(len(X), _REFERENCE_ROWS), False)],
+            imputer=problem.imputer,
+            extent=np.array([X.min(axis=0), X.max(axis=0)]),
+            training=Training(fit.all_rows, np.isnan(table.X), table.y_std),
+        )
+
+    @property
+    def kernel(self) -> Kernel:
+        """The most probable one."""
+        return self.mode.gp.kernel
+
+    @property
+    def averaged(self) -> Sequence[LatentPosterior]:
+        """The posteriors that predictions average over."""
+        return self.draws or [self.mode]
+
+    @property
+    def transform(self) -> str | None:
+        """The name of the modelled scale."""
+        return transform_name(self.mode.gp.warp)
+
+    @property
+    def has_structure(self) -> bool:
+        """Whether the inputs explain more of the target than chance would."""
+        return self.structure > _CHANCE
+
+    def most_probable(self, rows: np.ndarray) -> np.ndarray:
+        """The mode's latent mean, or the classes' probabilities there: quick, without gaps."""
+        if not len(self.classes):
+            return self.mode.mean(rows)
+        values = self.calibration.sharpness * (self.mode.gp.mean[:, None] + self.mode.mean(rows))
+        return softmax(values if len(values) > 1 else np.vstack([0 * values, values]), axis=0).T
+
+    def predictive(self, rows: np.ndarray, latent: bool = False, y_std: Any = None) -> Any:
+        """The distribution at each row: of its class, a new measurement or the average of many."""
+        filled, gp = self.imputer.filled(rows), self.mode.gp
+        shift, variance = self.imputer.effect(self.mode.mean, rows, filled, gp.mean.shape)
+        at = predict(self.averaged, filled)
+        at = self.calibration.applied(at._replace(mean=at.mean + shift))
+        at = at._replace(variance=at.variance + variance)
+        if not gp.warp.is_straight and variance.any():
+            at = at._replace(mean=at.mean + self._unskewed(rows, filled, shift, variance))
+        if latent:
+            return at._replace(latent=True)
+        y_std = self.typical_y_std if y_std is None else y_std
+        return _with_error_bars(at, y_std) if np.any(y_std) else at
+
+    def mean(self, rows: np.ndarray, y_std: np.ndarray) -> np.ndarray:
+        """The mean at any number of rows, without the cost of a variance where it needs none."""
+        if not self.mode.gp.warp.is_identity:
+            return self.summarized(Predictive.moments, rows, False, y_std)[0]
+        filled = self.imputer.filled(rows)
+        mean = sum(draw.mean(filled) for draw in self.averaged) / len(self.averaged)
+        return self.mode.gp.mean + mean + self.imputer.effect(self.mode.mean, rows, filled)[0]
+
+    def summarized(
+        self, summary: Callable[[Any], Any], rows: np.ndarray, latent: bool, y_std: Any
+    ) -> list[np.ndarray]:
+        """A tuple of summaries of the distribution at any number of rows, in bounded memory."""
+        return self.mode.in_chunks(
+            lambda chunk, bars: summary(self.predictive(chunk, latent, bars)), rows, y_std
+        )
+
+    def joint(
+        self, rows: np.ndarray, latent: bool, y_std: Any
+    ) -> tuple[Predictive, LatentCovariance]:
+        """The distribution at each row, and what ties the rows together."""
+        needed = 2 * factorization_bytes(len(rows)) + 24 * len(rows) * len(self.mode.support)
+        job = f"The joint covariance of {len(rows):,} rows"
+        require_memory(needed, job, "Pass fewer rows, or use return_std.")
+        filled = self.imputer.filled(rows)
+
+        def covariance(draw: int) -> np.ndarray:
+            return self.calibration.widening**2 * self.averaged[draw].covariance(filled)
+
+        return self.predictive(rows, latent, y_std), covariance
+
+    def component(self, index: int, rows: np.ndarray) -> np.ndarray:
+        """The mean and the variance of one of the kernel's additive terms, as (2, rows)."""
+
+        def part(posterior: LatentPosterior) -> LatentPosterior:
+            return posterior.of_term(posterior.gp.kernel.terms()[index])
+
+        filled = self.imputer.filled(rows)
+        means, variances = np.stack([part(it).mean_and_variance(filled) for it in self.averaged], 1)
+        own = np.array([means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)])
+        return own + self.imputer.effect(part(self.mode).mean, rows, filled)
+
+    def leave_one_out(self) -> Predictive:
+        """The distribution of each training row given the others."""
+        rows, gp = self.require_training("Leave-one-out").rows, self.mode.gp
+        job = f"Leave-one-out on {self.n_rows:,} rows"
+        require_memory(self.solver.bytes_needed(gp, rows.X), job, "Check on held-out rows instead.")
+        kept = ~np.isin(np.arange(self.n_rows), self.outliers)
+        latent = np.empty((2, len(self.averaged), self.n_rows))
+        for k, draw in enumerate(self.averaged):
+            latent[:, k, kept] = self.solver.leave_one_out(draw, rows.take(kept))
+            if len(self.outliers):
+                latent[:, k, ~kept] = moments_at(draw, rows.X[~kept])
+        noise = np.array([draw.gp.noise.at(rows.X) + rows.variance for draw in self.averaged])
+        return self.calibration.applied(gp.likelihood.predictive(gp.warp, Moments(*latent), noise))
+
+    def _unskewed(
+        self, rows: np.ndarray, filled: np.ndarray, shift: np.ndarray, variance: np.ndarray
+    ) -> np.ndarray:
+        """A Gaussian for a gap's plausible values overshoots their mean on a curved scale."""
+        warp = self.mode.gp.warp
+
+        def value(X: np.ndarray) -> np.ndarray:
+            return warp.invert(self.mode.gp.mean + self.mode.mean(X))
+
+        z = self.mode.gp.mean + self.mode.mean(filled)
+        wanted = warp.invert(z) + self.imputer.effect(value, rows, filled)[0]
+        imputed = Predictive(warp, (z + shift)[None], variance[None], 0 * z[None])
+        moved = _with_mean(imputed._replace(tail_weight=self.calibration.tail_weight), wanted)
+        return np.where(variance > 0, moved.mean[0] - imputed.mean[0], 0.0)
+
+    def require_training(self, purpose: str) -> Training:
+        """The training rows, or an error that says why they are gone."""
+        if self.training is None:
+            raise ValueError(
+                f"{purpose} needs the training rows, which are gone: a saved sparse model keeps "
+                "only its inducing points. Check it on held-out rows instead."
+            )
+        return self.training
+
+    def table(self, purpose: str) -> Table:
+        """The training rows as they were read."""
+        rows, gaps, y_std = self.require_training(purpose)
+        reading = self.fields, self.from_frame, self.target_name, self.classes
+        return Table(np.where(gaps, np.nan, rows.X), rows.y, y_std, *reading)
+
+
+def _with_error_bars(predictive: Predictive, y_std: Any) -> Predictive:
+    """More noise, and on a curved scale a shift too, since an error bar does not move the mean."""
+    warp = predictive.warp
+    if warp.is_straight:
+        return _with_gaussian_noise(predictive, np.square(y_std))
+    mean = predictive.moments()[0]
+    with np.errstate(divide="ignore", invalid="ignore"):  # the mean may lie on a limit
+        added = np.nan_to_num(modelled_variance(warp, mean, y_std), posinf=0)
+    return _with_mean(_with_gaussian_noise(predictive, added), mean)
+
+
+def _with_mean(predictive: Predictive, mean: np.ndarray) -> Predictive:
+    """Shifted on the modelled scale, until it has this mean in the target's units."""
+    warp = predictive.warp
+    with np.errstate(divide="ignore", invalid="ignore"):  # either mean may lie on a limit
+        for _ in range(_MEAN_CORRECTIONS):
+            shift = warp.apply(mean) - warp.apply(predictive.moments()[0])
+            shift = np.nan_to_num(shift, posinf=0, neginf=0)
+            predictive = predictive._replace(mean=predictive.mean + shift)
+    return predictive
+
+
+def _with_gaussian_noise(predictive: Predictive, variance: Any) -> Predictive:
+    """The tails are those of the model's own share of the error."""
+    own = np.mean(predictive.std**2, axis=0) + 1e-300
+    weight = predictive.tail_weight * own / (own + variance)
+    return predictive._replace(noise=predictive.noise + variance, tail_weight=weight)

@@ -1,0 +1,1 @@
+"""The saved form of both estimators, its file, and its migrations."""

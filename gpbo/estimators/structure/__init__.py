@@ -1,0 +1,1 @@
+"""The models that a table may follow: kernels, scales of the target, noise, and their priors."""

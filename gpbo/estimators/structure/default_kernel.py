@@ -1,0 +1,116 @@
+"""The default kernel: a plane, a curve for each input, and a smooth function of all of them.
+
+Skewed inputs may be warped first, as kernels' `straighten` does it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpbo.core.ard import TiedARD
+from gpbo.core.hyperparameters import Hyperparameter, resolved
+from gpbo.core.priors import BetaPrime, Normal
+from gpbo.core.units import Column, sized
+from gpbo.estimators.structure.interface import Structure
+from kernels import Additive, Kernel, Linear, Matern
+
+InputWarp = tuple[float, float]  # an origin and a width, as kernels' `straighten` takes them
+
+_PLANE, _CURVES, _JOINT = 0.6, 0.15, 0.15  # typical shares of the target's variance
+_SKEWED, _MAX_ROWS = 1.0, 4096
+_WIDTHS = 2.0 ** np.arange(3, -8, -1)  # of a straightening, in standard deviations
+
+
+@dataclass(frozen=True)
+class DefaultKernel(Structure):
+    """How the default kernel reads one table: each input straightened, and its size after that."""
+
+    straighten: np.ndarray  # (d, 2), as kernels take it
+    straightened: list[Column]
+    varied: list[int]
+
+    @classmethod
+    def candidates(
+        cls, X: np.ndarray, columns: Sequence[Column], inputs: Sequence[int]
+    ) -> list["DefaultKernel"]:
+        """The ways to read these inputs that a fit compares, without repeats."""
+        varied = [k for k in inputs if np.ptp(X[:, k]) > 1e-14 * abs(X[0, k])]
+        X, found = X[:: 1 + len(X) // _MAX_ROWS], {}
+        for choose in _logarithmic, _symmetric, _as_given:
+            warps = tuple(
+                (0.0, 0.0)
+                if k not in varied or columns[k].n_levels or len(np.unique(x)) < 3
+                else choose(x)
+                for k, x in enumerate(X.T)
+            )
+            straightened = list(map(_sized, X.T, columns, warps))
+            found[warps] = cls(np.array(warps), straightened, varied or list(inputs))
+        return list(found.values())
+
+    def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
+        """The kernel for a target of this variance. Most of that is expected in the plane."""
+        spreads = np.array([self.straightened[k].spread for k in self.varied])
+        numeric = [k for k in self.varied if not self.straightened[k].n_levels]
+
+        def share(typical: float) -> Hyperparameter:
+            return sized("variance", typical * variance, prior=BetaPrime(typical * variance))
+
+        return TiedARD(
+            plane=share(_PLANE),
+            curves=share(_CURVES),
+            smoothness=sized("number", 0.75, prior=Normal(np.log(0.75), 0.7)),
+            joint=share(_JOINT),
+            scales=sized("length", spreads * len(spreads) ** 0.5, column=np.array(self.varied)),
+            spreads=spreads,
+            templates=(
+                *([self._bound(Linear, numeric)] if numeric else []),
+                self._bound(Additive, self.varied),
+                self._bound(Matern, self.varied),
+            ),
+        )
+
+    def _bound(self, kind: type, chosen: list[int]) -> Any:
+        names = [self.straightened[k].name for k in chosen]
+        inputs = None if len(chosen) == len(self.straightened) else names
+        leaf = kind(inputs=inputs, straighten=self.straighten[chosen].tolist())
+        return resolved(leaf.learnable(self.straightened))
+
+
+def _as_given(x: np.ndarray) -> InputWarp:
+    return 0.0, 0.0
+
+
+def _symmetric(x: np.ndarray) -> InputWarp:
+    """The gentlest compression of a long tail that leaves the input about symmetric."""
+    if abs(skew := _skew(x)) < _SKEWED:
+        return _as_given(x)
+    for width in x.std() * _WIDTHS:
+        warp = x.min() if skew > 0 else x.max(), width
+        if _skew(_warped(x, warp)) * np.sign(skew) < _SKEWED / 2:
+            break
+    return warp
+
+
+def _logarithmic(x: np.ndarray) -> InputWarp:
+    """Ratios matter in a size or an amount: on these and a log target, a power law is a plane."""
+    if x.min() < 0 or x.max() < 2 * x.min() or _skew(x) < 0:
+        return _symmetric(x)
+    return 0.0, np.quantile(x[x > 0], 0.05) / (2 if x.min() else 1)
+
+
+def _warped(x: np.ndarray, warp: InputWarp) -> np.ndarray:
+    origin, width = warp
+    return origin + width * np.arcsinh((x - origin) / width)
+
+
+def _sized(x: np.ndarray, column: Column, warp: InputWarp) -> Column:
+    """The column as the kernel sees it. The number of its categories need cost no compilation."""
+    if not warp[1]:
+        return column._replace(n_levels=min(column.n_levels, 1))
+    return column._replace(center=_warped(x, warp).mean(), spread=_warped(x, warp).std())
+
+
+def _skew(x: np.ndarray) -> float:
+    return float(np.mean(((x - x.mean()) / (x.std() or 1.0)) ** 3))
