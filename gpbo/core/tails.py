@@ -37,8 +37,8 @@ def weight_of(errors: np.ndarray) -> float:
         densities = -(relaxed(scaled, weight) ** 2) / 2 - np.log(slopes)
         return logsumexp(densities.sum(axis=0)) - (weight / _TYPICAL_WEIGHT) ** 2 / 2
 
-    heights = np.array([log_posterior(weight) for weight in _WEIGHTS])
-    return float(np.sqrt(np.exp(heights - logsumexp(heights)) @ _WEIGHTS**2))
+    values = np.array([log_posterior(weight) for weight in _WEIGHTS])
+    return float(np.sqrt(np.exp(values - logsumexp(values)) @ _WEIGHTS**2))
 
 
 def _unit(weight: Any) -> Any:

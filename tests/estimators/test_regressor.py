@@ -255,7 +255,7 @@ def test_an_invalid_kernel_is_named():
         GPRegressor(Growing(), n_restarts=0).fit(X, Y)
 
 
-def test_an_unfinished_climb_is_reported():
+def test_an_unfinished_optimization_is_reported():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         fitted = GPRegressor(max_iter=1).fit(X, Y)
     assert not fitted.converged_ and "not converged" in fitted.summary()["note"].iloc[-1]

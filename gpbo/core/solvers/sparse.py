@@ -4,7 +4,7 @@
     Kuu    their covariance, with the factor Luu
     N      the diagonal matrix of the rows' noise variances
     A      Luu⁻¹ Kuf N^−½, (m, n); only ever held for one chunk of rows
-    Q      Kfu Kuu⁻¹ Kuf, the low-rank stand-in for the covariance K of the rows
+    Q      Kfu Kuu⁻¹ Kuf, the low-rank approximation of the covariance K of the rows
 
 The bound is log N(z; 0, Q + N) − ½ tr(N⁻¹ (K − Q)). It needs only sums over rows.
 """

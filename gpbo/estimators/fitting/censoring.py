@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_ndtr
 
+from gpbo.core.hyperparameters import Hyperparameter
 from gpbo.core.likelihoods.interval import Interval
 from gpbo.estimators.fitting.fit import LOOSE, Fit
 from gpbo.estimators.structure.target import possible_limits
@@ -42,6 +43,8 @@ def with_censoring(fit: Fit) -> Fit:
     ):
         return fit
     # The mean of the values is no longer that of the latent function.
-    gp = fit.gp._replace(likelihood=Interval(fit.gp.noise), mean=replace(fit.gp.mean, free=True))
+    mean = Hyperparameter(fit.gp.mean, -np.inf, typical=fit.target.variance**0.5, unit="location")
+    gp = fit.gp._replace(likelihood=Interval(fit.gp.noise), mean=mean)
     fit = replace(fit, gp=gp).with_sites_under(fit.cavity).optimized(LOOSE)
+    # Held from here on, since all draws share it.
     return replace(fit, gp=fit.gp._replace(mean=replace(fit.gp.mean, free=False)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpbo.core.hyperparameters import Flat, flat, with_values
+from gpbo.core.hyperparameters import Flat, flat, resolved, with_values
 from gpbo.core.inference import compiled_log_prior, maximize
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.process import GP, Rows, Sites
@@ -60,7 +60,7 @@ class Fit:
     def start(cls, problem: Problem, structure: Structure, target: Target) -> "Fit":
         """One that is yet to be optimized."""
         gp = prior_gp(problem, structure, target)
-        mean = np.add.outer(gp.mean.value, np.zeros(len(problem)))
+        mean = np.add.outer(resolved(gp.mean), np.zeros(len(problem)))
         fit = cls(problem, structure, target, gp, np.ones(len(problem), bool))
         return fit.with_sites_under(Moments(mean, 0 * mean))
 

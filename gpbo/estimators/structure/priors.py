@@ -46,9 +46,7 @@ def prior_gp(problem: Problem, structure: Structure, target: Target) -> GP:
     noise = Gaussian(
         variance, homoscedastic(len(problem.columns)) if settings.adapts_noise else None
     )
-    std = target.variance**0.5
-    mean = Hyperparameter(target.mean, -np.inf, free=False, typical=std, unit="location")
-    return with_priors(GP(noise, kernel, target.warp, mean), problem)
+    return with_priors(GP(noise, kernel, target.warp, target.mean), problem)
 
 
 def with_priors(gp: GP, problem: Problem) -> GP:
