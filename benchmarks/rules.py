@@ -1,0 +1,212 @@
+"""Switch off each hand-made rule of the estimators' fit in turn, on development data.
+
+The figure is the change in the loss on held-out rows (pinball, or log loss for classes), with its
+standard error over cases. Positive means that the rule helps. With `--tests`, a rule that is there
+for a pitfall also has that pitfall's test run without it.
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import nullcontext, redirect_stdout
+from io import StringIO
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+
+from benchmarks.classes import sets as classes
+from benchmarks.series import sets as series
+from benchmarks.tables import sets as tables
+from benchmarks.tables.small import EDGES
+from gp_model import GPClassifier, GPRegressor
+from gpbo.core.warp import Warp
+
+LARGER = ["ISLR::Carseats Sales", "AER::CPS1985 wage", "AER::HousePrices price"]
+LARGER += ["modeldata::concrete compressive_strength", "modeldata::car_prices Price"]
+
+
+class Rule(NamedTuple):
+    target: str  # within gpbo.estimators
+    off: Any  # what stands there without the rule
+    kinds: str  # of cases that it can affect
+    test: str = ""
+
+
+def same(first: Any, *_: Any) -> Any:
+    return first
+
+
+def nothing(*_: Any) -> Any:
+    return []
+
+
+def as_given(_: Any) -> tuple[float, float]:
+    return 0.0, 0.0
+
+
+RULES = {
+    "restarts": Rule("fitting.starts._RESTARTS", (), "tables series classes", "reference_optimum"),
+    "rivals of the best start": Rule(
+        "fitting.restarts._rivals",
+        lambda *_, limit: [],
+        "tables series larger",
+        "reference_optimum",
+    ),
+    "reviving what was switched off": Rule(
+        "fitting.fit.Fit.revived", same, "larger", "reference_optimum"
+    ),
+    "starts within clusters": Rule(
+        "fitting.starts._clustering", lambda _: 1.0, "tables", "distant_clusters"
+    ),
+    "starts on inputs that stand out": Rule(
+        "fitting.starts._MANY_INPUTS", np.inf, "", "among_five_hundred"
+    ),
+    "samples in clusters": Rule("problem._CLUSTER_ROWS", 10**6, "larger", "finer_than_a_sample"),
+    "copies count once": Rule("problem.Problem.without_copies", same, "larger", "copied_rows"),
+    "inputs on a log scale": Rule(
+        "structure.default_kernel._logarithmic", as_given, "tables classes"
+    ),
+    "long tails compressed": Rule(
+        "structure.default_kernel._symmetric", as_given, "tables classes"
+    ),
+    "scales more alike on few rows": Rule(
+        "structure.priors._ROWS_FOR_A_SCALE", 1e-9, "tables", "more_inputs_than_rows"
+    ),
+    "second joint term": Rule("fitting.refinement.with_second_joint_term", same, "larger"),
+    "curved scales of the target": Rule(
+        "fitting.first_fit.candidate_warps", lambda *_: [Warp()], "tables series", "in_every_decile"
+    ),
+    "a straight line beyond the data": Rule(
+        "structure.target._KNEE", np.inf, "series", "has_a_sane_mean"
+    ),
+    "inferred limits": Rule("training.with_limits", same, "tables", "within_what_is_possible"),
+    "outliers": Rule("training.without_outliers", same, "tables series", "one_wild_target"),
+    "gross outliers by neighbours": Rule(
+        "fitting.outliers._without_gross_outliers",
+        same,
+        "tables series",
+        "wild_target or typo or hide_each or no_value",
+    ),
+    "neighbours bear a row out": Rule(
+        "fitting.outliers._borne_out", nothing, "tables series", "narrow_peak"
+    ),
+    "no outlier of a small error": Rule(
+        "fitting.outliers._LEAST_ERROR", 0.0, "tables", "steep_end or noise_free"
+    ),
+    "no outliers at a series' end": Rule(
+        "fitting.outliers.agreeing_ends", nothing, "series", "level_shift_lasts"
+    ),
+    "change points": Rule(
+        "fitting.refinement.with_change_points", same, "series", "level_shift_lasts"
+    ),
+    "heteroscedastic noise": Rule(
+        "fitting.refinement.with_heteroscedastic_noise", same, "tables series larger", "motorcycle"
+    ),
+    "odds that noise follows an amount": Rule(
+        "fitting.refinement.candidate_warps",
+        nothing,
+        "tables series",
+        "in_every_decile or counts_are_covered",
+    ),
+    "weighing the gaps": Rule(
+        "fitting.first_fit.with_gaps_weighed", lambda _, problem: problem, "", "rows_with_gaps"
+    ),
+    "averaging over draws": Rule(
+        "fitting.averaging.with_draws", same, "tables series", "averaging_repairs"
+    ),
+    "heavy tails": Rule(
+        "fitting.calibration.tails.MAX_WEIGHT", 0.0, "tables series", "heavy_tailed"
+    ),
+    "heavier tails for the choices": Rule(
+        "fitting.calibration._CHOICE_WEIGHT", 0.0, "tables series"
+    ),
+    "widening for the choices": Rule("fitting.calibration._CHOICE_WIDTH", 0.0, "tables series"),
+    "sharper classes": Rule("fitting.calibration._sharpness", lambda _: 1.0, "classes", "timidly"),
+}
+
+Case = tuple[pd.DataFrame, np.ndarray, np.ndarray]  # X, y, and a mask of the rows to fit
+
+
+def cases(kind: str) -> Iterator[Case]:
+    """A series is forecast over its own horizon. Of a table, every third row is held out."""
+    if kind == "series":
+        for name, count in ("M3 monthly", 16), ("M3 quarterly", 12), ("M3 yearly", 12):
+            for it in series.load(name, held_out=False)[:count]:
+                yield series.dates(it), np.r_[it.x, it.xx], np.arange(it.n + it.h) < it.n
+        return
+    small = [it for it in tables.SETS["twelve"] + tables.SETS["development"] if it not in LARGER]
+    for name in {"tables": small, "larger": LARGER, "classes": classes.SETS["development"]}[kind]:
+        X, y = (classes if kind == "classes" else tables).load(name)
+        if kind != "tables" or len(y) <= 250:
+            yield X, y.to_numpy(), np.random.default_rng(0).permutation(len(y)) % 3 > 0
+
+
+def scored(kind: str, rule: Rule | None, X: Any, y: Any, fitted: Any) -> dict[str, float]:
+    """The loss on the other rows, the 95% coverage there, and the CPU time."""
+    start, model = time.process_time(), (GPClassifier if kind == "classes" else GPRegressor)()
+    with switched_off(rule), warnings.catch_warnings(action="ignore"):
+        model.set_params(progress=False).fit(X[fitted], y[fitted])
+    X, y, seconds = X[~fitted], y[~fitted], time.process_time() - start
+    if isinstance(model, GPClassifier):
+        loss, covered = log_loss(y, model.predict_proba(X), labels=model.classes_), np.nan
+    else:
+        above = y[:, None] - model.predict_quantiles(X, EDGES)
+        loss = np.mean(np.maximum(EDGES * above, (EDGES - 1) * above))
+        covered = np.mean((above[:, 0] >= 0) & (above[:, -1] <= 0))
+    return {"loss": 100 * np.log(loss), "coverage": 100 * covered, "time": 100 * np.log(seconds)}
+
+
+def switched_off(rule: Rule | None) -> Any:
+    return patch(f"gpbo.estimators.{rule.target}", rule.off) if rule else nullcontext()
+
+
+def changes(kind: str, rules: dict[str, Rule], limit: int | None) -> pd.DataFrame:
+    """In percent, or percentage points of coverage. Each case keeps its compiled code."""
+    found: dict[str, list[pd.Series]] = {name: [] for name in rules}
+    for case in list(cases(kind))[:limit]:
+        scored(kind, None, *case)
+        with_all = pd.Series(scored(kind, None, *case))
+        for name, rule in rules.items():
+            found[name].append(pd.Series(scored(kind, rule, *case)) - with_all)
+    frames = {name: pd.DataFrame(rows) for name, rows in found.items()}
+    return pd.DataFrame(
+        {name: {**it.mean(), "error": it["loss"].sem()} for name, it in frames.items()}
+    ).T
+
+
+def is_needed_by_its_test(rule: Rule) -> bool:
+    with switched_off(rule), redirect_stdout(StringIO()):
+        return (
+            pytest.main(["-qx", "tests/estimators", "-k", rule.test])
+            == pytest.ExitCode.TESTS_FAILED
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES), metavar="RULE")
+    parser.add_argument("--kinds", nargs="*", default=["tables", "series", "larger", "classes"])
+    parser.add_argument("--limit", type=int, help="the most cases of each kind")
+    parser.add_argument("--tests", action="store_true")
+    options = parser.parse_args()
+    rules = {name: RULES[name] for name in options.rules}
+    for rule in RULES.values():
+        with switched_off(rule):  # fails if a rule has moved
+            pass
+    for kind in options.kinds:
+        if chosen := {name: rule for name, rule in rules.items() if kind in rule.kinds}:
+            table = changes(kind, chosen, options.limit)[["loss", "error", "coverage", "time"]]
+            print(f"\n{kind}\n{table.round(1).to_string()}", flush=True)
+    for name, rule in rules.items():
+        if options.tests and rule.test:
+            verdict = "fails" if is_needed_by_its_test(rule) else "still passes"
+            print(f"without {name}, its test {verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
