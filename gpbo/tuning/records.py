@@ -48,8 +48,11 @@ def as_points(points: Any, space: Space) -> list[Params]:
 
     if not hasattr(points := as_pandas(points), "columns"):
         return [points] if hasattr(points, "keys") else list(points)
-    names = {name: it.array for name, it in index_columns(points).items() if name in space}
-    rows = points.assign(**names).to_dict("records")
+    for name, level in index_columns(points).items():
+        if level.dtype.kind != "O" and str in map(type, getattr(space.get(name), "options", ())):
+            level = level.astype(str).str.removesuffix(".0")  # as Candidates names its rows
+        points = points.assign(**{name: level.array}) if name in space else points
+    rows = points.to_dict("records")
     return [{k: float(v) if isinstance(v, Decimal) else v for k, v in row.items()} for row in rows]
 
 

@@ -67,6 +67,31 @@ def test_names_in_the_index_keep_isomers_apart(convert):
     }
 
 
+@pytest.mark.parametrize("dtype", [int, float, str])
+def test_a_serial_number_in_the_index_is_a_name_and_no_quantity(dtype):
+    frame = pd.DataFrame({"x": [1.5, 1.5, 2.5]}, pd.Index([101, 7, 55], name="id").astype(dtype))
+    study = Study(space := Candidates(frame), start=frame.iloc[[1]])
+    assert space.is_label.tolist() == [True, False]
+    assert study.ask().params == {"id": "7", "x": 1.5}
+    assert study.add_frame(frame.assign(value=1))[0].params == {"id": "101", "x": 1.5}
+    assert Candidates(frame.reset_index().set_index("id", drop=False))["id"].high == 101
+    assert Candidates(frame.set_axis(pd.Index([20, 20, 80], name="heat")))["heat"].high == 80
+
+
+def test_a_study_stored_without_the_index_says_how_to_go_on(tmp_path):
+    frame = pd.DataFrame(STOCK).set_index("name")
+    Study(Candidates(frame.reset_index(drop=True)), path=tmp_path / "study.db")
+    with pytest.raises(ValueError, match=r"reset_index\(drop=True\)"):
+        Study(Candidates(frame), path=tmp_path / "study.db")
+
+
+def test_labels_with_a_number_and_a_word_are_options_if_they_repeat():
+    frame = pd.DataFrame({"plate": ["96 well", "384 well"] * 2, "x": range(4)})
+    assert Candidates(frame)["plate"] == Choice(["96 well", "384 well"])
+    with pytest.raises(ValueError, match="numbers written as text"):
+        Candidates(frame.assign(plate=["0,5", "1,25"] * 2))
+
+
 @pytest.mark.parametrize("name", [None, "day"])
 @pytest.mark.parametrize("convert", [lambda it: it, pd.DatetimeIndex.to_period, lambda it: it.date])
 def test_dates_in_the_index_are_names(name, convert):

@@ -61,16 +61,19 @@ def read_cells(frame: "pd.DataFrame") -> Cells:
 
 def candidate_columns(frame: "pd.DataFrame") -> dict[str, list[Any]]:
     """Each column that is not empty, as numbers if that is what it holds, or else as labels."""
-    from gpbo.tables.columns import each_column
+    from gpbo.tables.columns import as_labels, each_column
 
     index, columns, labels = read_cells(frame)
     if not len(index):
         raise ValueError("The table of candidates is empty.")
     filled = {name: cells for name, cells in columns.items() if cells.count(None) < len(cells)}
-    read = each_column(
-        lambda name, cells: _typed(name, cells, index, name in labels), filled.items()
-    )
-    return dict(zip(filled, read, strict=True))
+    names = as_labels(index) if index.name and index.name not in frame and index.is_unique else []
+    serial = str(index.name).strip() if "".join(names).isdigit() else None
+
+    def read(name: str, cells: list[Any]) -> list[Any]:
+        return names if name == serial else _typed(name, cells, index, name in labels)
+
+    return dict(zip(filled, each_column(read, filled.items()), strict=True))
 
 
 def as_number(cell: Any) -> Any:
@@ -114,8 +117,11 @@ def _typed(name: str, cells: list[Any], index: Any, is_vouched_for: bool) -> lis
             f"Column {name!r} holds numbers, but {len(others)} cell(s) do not, such as {found} in "
             f"row {index[others[0]]}. Fill them in, or drop those rows or the column."
         )
-    if not is_vouched_for:
-        refuse_numbers_as_text(name, [str(cell) for cell in cells if cell is not None])
+    # Labels such as "5 mg" or "96 well" are options that the model tells apart, if they repeat.
+    distinct = set(text := [str(cell) for cell in cells if cell is not None])
+    are_worded = all(any(map(str.isalpha, label)) for label in distinct)
+    if not (is_vouched_for or (are_worded and 2 * len(distinct) <= len(text))):
+        refuse_numbers_as_text(name, text)
     spellings: dict[str, str] = {}
     for label in dict.fromkeys(cell for cell in cells if isinstance(cell, str)):
         if (first := spellings.setdefault(folded(label), label)) != label:

@@ -247,7 +247,9 @@ class Space(Mapping[str, Parameter]):
     def differences(self, other: "Space") -> list[str]:
         """A phrase for each parameter that `other` defines differently."""
         if self.is_table or other.is_table:
-            return [] if self == other else [f"it was {self} and is now another, {other}"]
+            hint = " (to leave out an index, pass frame.reset_index(drop=True))"
+            change = f"it was {self} and is now another, {other}"
+            return [] if self == other else [change + hint * (list(other)[1:] == list(self))]
         return [
             f"{name!r} was {self.get(name, 'absent')} and is now {other.get(name, 'absent')}"
             for name in {**self, **other}
