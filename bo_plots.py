@@ -14,7 +14,6 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import qmc
 
-from bo_space import Choice
 from bo_study import Study
 from gpbo.core.sensitivity import total_effects
 from gpbo.textbook.animation import animate_predictions as animate_predictions
@@ -192,7 +191,7 @@ def _draw_line(ax: Axes, cut: Slice) -> None:
         has_no_value, np.nan, cut.findings.describe(cut.rows, cut.outcome)
     )
     positions, top = setting.positions(cut.grids[0]), ax.get_xaxis_transform()
-    if isinstance(setting.parameter, Choice):  # no line from one option to the next
+    if setting.parameter.options:  # no line from one option to the next
         ax.vlines(positions, low, high, color="C1", alpha=0.3, linewidth=8, label="95% interval")
         ax.plot(positions, mean, "_", color="C1", markersize=20, label="prediction")
         ax.set_xlim(-0.5, len(positions) - 0.5)

@@ -15,7 +15,7 @@ import math
 import reprlib
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -24,7 +24,7 @@ import numpy as np
 
 from gpbo.tuning.space.cells import as_table, candidate_columns
 from gpbo.tuning.space.encoding import Params, Space
-from gpbo.tuning.space.parameter import Parameter, finite_number, is_number, plain_option
+from gpbo.tuning.space.parameter import Parameter, finite_number, is_number, plain_option, stored
 from gpbo.tuning.space.ranges import Range
 
 __all__ = ["Candidates", "Choice", "Integer", "Mixture", "Parameter", "Params", "Real", "Space"]
@@ -32,6 +32,7 @@ __all__ = ["Candidates", "Choice", "Integer", "Mixture", "Parameter", "Params", 
 MOST_CANDIDATES, MOST_CELLS = 1_000_000, 20_000_000
 
 
+@stored
 @dataclass(frozen=True, repr=False)
 class Real(Range):
     """A float from `low` to `high`, both included.
@@ -46,6 +47,7 @@ class Real(Range):
             raise ValueError(f"{self}: the step is too fine for floats this large. Leave it out.")
 
 
+@stored
 @dataclass(frozen=True, repr=False)
 class Integer(Range):
     """An int from `low` to `high`, both included; `log` and `step` are as for Real."""
@@ -66,6 +68,7 @@ class Integer(Range):
         return int(value) if number.is_integer() else number
 
 
+@stored
 @dataclass(frozen=True, eq=False, repr=False)
 class Choice(Parameter):
     """One of some options: None, booleans, numbers, strings or tuples of these.
@@ -74,7 +77,7 @@ class Choice(Parameter):
     neighbours in the list are expected to give similar results.
     """
 
-    options: Any
+    options: Any = field()
     ordered: bool = False
 
     def __post_init__(self) -> None:
@@ -179,6 +182,7 @@ class Choice(Parameter):
         return (indices + 0.5) / self.size if self.ordered else indices
 
 
+@stored
 @dataclass(frozen=True, repr=False)
 class Mixture(Parameter):
     """A dict of shares by component, none negative, that add up to `total`.
@@ -186,7 +190,7 @@ class Mixture(Parameter):
     With `step`, each share is a multiple of it. The coordinates are the shares over the total.
     """
 
-    components: Any
+    components: Any = field()
     total: float = 1
     step: float | None = None
 
@@ -198,24 +202,25 @@ class Mixture(Parameter):
         object.__setattr__(self, "components", names := plain_option(tuple(names)))
         if not all(isinstance(name, str) for name in names) or not 2 <= len({*names}) == len(names):
             raise ValueError(f"A Mixture needs two or more different names, not {list(names)}.")
-        for field in ("total",) if self.step is None else ("total", "step"):
-            number = finite_number(getattr(self, field), f"A Mixture's {field}")
+        for key in ("total",) if self.step is None else ("total", "step"):
+            number = finite_number(getattr(self, key), f"A Mixture's {key}")
             if number <= 0:
-                raise ValueError(f"{self}: {field} must be positive.")
-            object.__setattr__(self, field, number)
-        if self.step is not None and self._share.decode(1.0) != self.total:
+                raise ValueError(f"{self}: {key} must be positive.")
+            object.__setattr__(self, key, number)
+        if self.step is not None and self.share.decode(1.0) != self.total:
             raise ValueError(f"{self}: the total must be a multiple of the step.")
 
     def __repr__(self) -> str:
         return self._written(list(self.components), total=self.total, step=self.step)
 
     @cached_property
-    def _share(self) -> Real:
+    def share(self) -> Real:
+        """What one component can be."""
         return Real(0, self.total, step=self.step)
 
     @property
     def _n_steps(self) -> int:
-        return int(self._share.size) - 1
+        return int(self.share.size) - 1
 
     @property
     def size(self) -> float:
@@ -234,7 +239,7 @@ class Mixture(Parameter):
         """A component that is left out has a share of 0."""
         if not hasattr(value, "keys") or not set(value.keys()) <= set(self.components):
             raise ValueError(f"{name} must be a dict of shares of {self}, not {value!r}.")
-        shares = {k: self._share.plain(value.get(k, 0), f"{name}.{k}") for k in self.components}
+        shares = {k: self.share.plain(value.get(k, 0), f"{name}.{k}") for k in self.components}
         if min(shares.values()) < 0:
             raise ValueError(f"{name}={shares} has a negative share.")
         return shares
@@ -258,7 +263,7 @@ class Mixture(Parameter):
 
     def decode_all(self, coordinates: np.ndarray) -> list[dict[str, float]]:
         # A share's cell of [0, 1] holds that share over the total.
-        shares = map(self._share.decode_all, self.snap(coordinates).T)
+        shares = map(self.share.decode_all, self.snap(coordinates).T)
         return [dict(zip(self.components, row, strict=True)) for row in zip(*shares, strict=True)]
 
     def snap(self, coordinates: np.ndarray) -> np.ndarray:
@@ -289,6 +294,7 @@ class Mixture(Parameter):
         return np.diff(cuts, prepend=0, append=self._n_steps) / self._n_steps
 
 
+@stored
 class Candidates(Space):
     """A whole space: the rows of a DataFrame are the only points, and `params` holds a row.
 
@@ -299,6 +305,8 @@ class Candidates(Space):
     Attributes:
         table: the values of each column, without empty and repeated rows.
     """
+
+    is_table = True
 
     def __init__(self, frame: Any) -> None:
         n_rows, n_columns = (frame := as_table(frame)).shape
@@ -323,10 +331,6 @@ class Candidates(Space):
         if self is other or not isinstance(other, Candidates):
             return self is other
         return list(self) == list(other) and self._places.keys() == other._places.keys()
-
-    @property
-    def is_table(self) -> bool:
-        return True
 
     def beyond(self, point: Params) -> dict[str, float]:
         is_listed = tuple(point.values()) in self._places

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib.util
+import itertools
 import os
 import subprocess
 import sys
@@ -20,7 +21,7 @@ ROOT_MODULES = {
 }
 ROOMS = {"core", "tables", "estimators", "tuning", "textbook"}
 BASES = {"core", "tables"}
-OPEN_TO_ROOMS = {"kernels", "gp_progress", "bo_space", "bo_trial"}
+OPEN_TO_ROOMS = {"kernels", "gp_progress", "bo_trial"}
 HEAVY = {"pandas", "sklearn", "matplotlib"}
 
 FILES = {
@@ -118,6 +119,28 @@ def test_the_numerical_modules_need_no_tables_estimators_or_plots(module):
 
 def test_there_is_no_cycle():
     assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= FILES.keys()
+
+
+def parted(one, other):
+    """The two siblings that hold these modules, with the rooms beside the root modules."""
+    paths = [module.removeprefix("gpbo.").split(".") for module in (one, other)]
+    depth = next(k for k in itertools.count(1) if paths[0][:k] != paths[1][:k])
+    return [".".join(path[:depth]) for path in paths]
+
+
+def test_siblings_are_folders_rooms_or_root_modules():
+    assert parted("gpbo.tuning.space.domain", "gpbo.tuning.goal") == ["tuning.space", "tuning.goal"]
+    assert parted("bo_space", "gpbo.tuning.space.domain") == ["bo_space", "tuning"]
+
+
+def test_no_two_folders_import_each_other_nor_a_root_module_and_a_room():
+    folders = {m.removeprefix("gpbo.") for m, file in FILES.items() if file.stem == "__init__"}
+    siblings = graphlib.TopologicalSorter()
+    for module, names in IMPORTS.items():
+        for pair in (parted(module, name) for name in names & FILES.keys()):
+            if set(pair) <= folders | ROOT_MODULES:
+                siblings.add(*pair)
+    siblings.prepare()  # raises, and names the cycle
 
 
 def test_only_gp_and_bayesopt_turn_on_64_bit_mode():

@@ -9,11 +9,11 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from bo_space import Params, Space
 from bo_trial import Result, Trial
 from gpbo.tuning.console import notify
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.space.cells import folded
+from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.space.parameter import is_number
 
 

@@ -3,11 +3,11 @@
 import os
 import secrets
 
-from bo_space import Params, Space
 from gpbo.tuning.console import notify
 from gpbo.tuning.goal import Direction, Goal, Limits, NoiseStd
 from gpbo.tuning.records import Records
 from gpbo.tuning.space.domain import Rule
+from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.storage.database import Storage
 from gpbo.tuning.storage.format import Settings
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bo_space import Space
 from bo_trial import Trial
 from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.space.domain import Rule, fits
+from gpbo.tuning.space.encoding import Space
 from gpbo.tuning.storage.database import Storage
 
 Acquisition = Callable[[Any, Any, Any], Any]

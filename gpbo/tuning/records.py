@@ -11,11 +11,11 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from bo_space import Params, Space
 from bo_trial import Result, Trial
 from gpbo.tuning import keys
 from gpbo.tuning.console import notify
 from gpbo.tuning.space.domain import Rule, fits, is_admitted
+from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.storage.database import Storage
 
 

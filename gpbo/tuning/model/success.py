@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
-from bo_space import Space
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.likelihoods.interval import Interval
 from gpbo.core.process import GP, Rows
@@ -18,6 +17,7 @@ from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.core.warp import Warp
 from gpbo.tuning.model.prior import SEARCHING, prior_gp
 from gpbo.tuning.model.surrogate import choices_of, optimized, solver_for, tuner_settings
+from gpbo.tuning.space.encoding import Space
 
 MOST_OF_EACH = 128  # the latest successes and failures that are used
 WARM_STEPS, COLD_STEPS = 5, 30

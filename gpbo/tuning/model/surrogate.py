@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bo_space import Space
 from gpbo.core.hyperparameters import flat, with_values
 from gpbo.core.inference import Optimum, maximize
 from gpbo.core.likelihoods.gaussian import Gaussian
@@ -22,6 +21,7 @@ from gpbo.core.solvers.exact import Exact
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.prior import SEARCHING, Stance, prior_gp, with_curves
 from gpbo.tuning.model.values import Units, cap_outliers, extended
+from gpbo.tuning.space.encoding import Space
 
 SMALLEST_SIZE = 64
 MAX_FITTED = 256  # results that the hyperparameters are fitted to

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bo_space import Space
 from bo_trial import Trial
 from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.tuning.goal import Goal
@@ -15,6 +14,7 @@ from gpbo.tuning.model.surrogate import Extent, Outcome
 from gpbo.tuning.reports import results
 from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.space.domain import fits
+from gpbo.tuning.space.encoding import Space
 
 MOST_RIVALS, N_SAMPLES = 128, 2000
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bo_space import Candidates, Choice, Mixture, Parameter, Params, Space
 from bo_trial import Trial
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.records import Entry
 from gpbo.tuning.space.cells import as_number, as_table, folded, read_cells
-from gpbo.tuning.space.parameter import is_number
+from gpbo.tuning.space.encoding import Params, Space
+from gpbo.tuning.space.parameter import Parameter, is_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,11 +55,8 @@ class Sheet:
                 if parameter.size == 1 or parameter.when:
                     continue
                 raise
-            options = parameter.options if isinstance(parameter, Choice) else ()
-            values = _unrounded(
-                values, space.table[name] if isinstance(space, Candidates) else options
-            )
-            blanks = [option for option in READ_AS_BLANK if option in options]
+            values = _unrounded(values, space.table.get(name, parameter.options))
+            blanks = [option for option in READ_AS_BLANK if option in parameter.options]
             for point, value in zip(points, values, strict=True):
                 if value is not None or blanks:
                     point[name] = blanks[0] if value is None else value
@@ -102,14 +99,14 @@ class Sheet:
         return entries
 
     def _values(self, name: str, parameter: Parameter) -> list[Any]:
-        if isinstance(parameter, Mixture):
+        if parameter.components:
             blends: list[Params] = [{} for _ in self.index]
             for part in parameter.components:
                 for blend, cell in zip(blends, self.column(f"{name}.{part}", part), strict=True):
                     blend |= {} if cell is None else {part: as_number(cell)}
             return [blend or None for blend in blends]
         cells = self.column(f"param_{name}", name)
-        if not isinstance(parameter, Choice):
+        if not parameter.options:
             return [as_number(cell) for cell in cells]
         spelled: dict[str, list[Any]] = {}
         for option in parameter.options:
@@ -138,7 +135,7 @@ class Sheet:
         return list(rows)
 
 
-def _option(cell: Any, choice: Choice, spelled: dict[str, list[Any]]) -> Any:
+def _option(cell: Any, choice: Parameter, spelled: dict[str, list[Any]]) -> Any:
     """The option that a cell spells, if it spells just one."""
     if cell is None or not isinstance(cell, str | int | float) or not choice.beyond(cell):
         return cell
@@ -171,18 +168,16 @@ def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "
     settings = {}
     for name in dict.fromkeys([*space, *(name for trial in trials for name in trial.params)]):
         values = [trial.params.get(name) for trial in trials]
-        if isinstance(parameter := space.get(name), Mixture):
+        if (parameter := space.get(name, Parameter())).components:
             for part in parameter.components:
                 shares = [v.get(part) if isinstance(v, Mapping) else None for v in values]
-                settings[_unlike(f"{name}.{part}", space, "param_")] = pd.Series(
-                    shares, dtype=float
-                )
+                header = _unlike(f"{name}.{part}", space, "param_")
+                settings[header] = pd.Series(shares, dtype=float)
         else:
             # Options of several types must not be coerced to one, as None would be to NaN.
-            is_mixed = isinstance(parameter, Choice) and len({*map(type, parameter.options)}) > 1
-            settings[_header_of(name, space)] = pd.Series(
-                values, dtype=object if is_mixed else None
-            )
+            dtype = object if len({*map(type, parameter.options)}) > 1 else None
+            header = _unlike(name, {*RESERVED, *space}, "param_") if name in RESERVED else name
+            settings[header] = pd.Series(values, dtype=dtype)
 
     columns = {"number": field("number"), "status": field("status"), "value": field("value", float)}
     for name in goal.recorded(trials):
@@ -208,10 +203,6 @@ def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "
         if column is not None:
             columns[_unlike(name, columns, "trial_")] = column
     return pd.DataFrame(columns)
-
-
-def _header_of(name: str, space: Space) -> str:
-    return _unlike(name, {*RESERVED, *space}, "param_") if name in RESERVED else name
 
 
 def _unlike(name: str, taken: Container[str], prefix: str) -> str:

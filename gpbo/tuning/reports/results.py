@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
-from bo_space import Params
 from bo_trial import Status, Trial
 from gpbo.tuning.goal import Goal, is_unbeaten
+from gpbo.tuning.space.encoding import Params
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator
 
-from bo_space import Choice, Integer, Mixture, Real, Space
 from bo_trial import Trial
 from gpbo.tuning.reports.advice import Adviser
+from gpbo.tuning.space.encoding import Space
 
 LINE_POINTS, MAP_POINTS = 200, 60
 OBSTACLES = ("not allowed", "likely to fail", "beyond the limits")
@@ -31,7 +31,7 @@ class Setting(NamedTuple):
 
     def grid(self, points: int) -> np.ndarray:
         """Coordinates that span it: all of them, if they are few or are options."""
-        if isinstance(self.parameter, Choice) or self.parameter.size <= points:
+        if self.parameter.options or self.parameter.size <= points:
             return self.parameter.all_coordinates()
         return np.unique(self.parameter.snap(np.linspace(0, 1, points)))
 
@@ -41,7 +41,7 @@ class Setting(NamedTuple):
 
     def positions(self, grid: np.ndarray) -> np.ndarray:
         """Where coordinates lie on the axis: at their values, or at an option's index."""
-        if isinstance(self.parameter, Choice):
+        if self.parameter.options:
             return self.parameter.index_at(grid)
         return np.array(self.parameter.decode_all(grid), float)
 
@@ -52,7 +52,7 @@ class Setting(NamedTuple):
             if self.name not in trial.params:
                 continue
             value = trial.params[self.name]
-            if not isinstance(self.parameter, Choice):
+            if not self.parameter.options:
                 places[k] = value if self.component is None else value[self.component]
             elif not self.parameter.beyond(value):
                 places[k] = self.parameter.index_at(np.array(self.parameter.encode(value)))
@@ -71,10 +71,9 @@ class Setting(NamedTuple):
         if self.is_log:
             getattr(axis.axes, f"set_{axis.axis_name}scale")("log")  # type: ignore[attr-defined]
         axis.set_label_text(self.label, parse_math=False)
-        if isinstance(self.parameter, Choice):
-            options = self.parameter.options
+        if options := self.parameter.options:
             axis.set_ticks(range(len(options)), [*map(str, options)], parse_math=False)
-        elif isinstance(self.parameter, Integer) and not self.is_log:
+        elif isinstance(self.parameter.low, int) and not self.is_log:
             axis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
@@ -82,10 +81,11 @@ def setting_named(space: Space, label: str) -> Setting:
     """The free setting of this name."""
     settings = {}
     for name, column in space.columns.items():
-        if isinstance(parameter := space[name], Mixture):
+        parameter: Any = space[name]
+        if parameter.components:
             for k, part in enumerate(parameter.components, column.start):
-                share = Real(0, parameter.total, step=parameter.step)
-                settings[f"{name}.{part}"] = Setting(f"{name}.{part}", share, k, name, part)
+                key = f"{name}.{part}"
+                settings[key] = Setting(key, parameter.share, k, name, part)
         elif parameter.size > 1 and not space.is_label[column]:
             settings[name] = Setting(name, parameter, column, name)
     if label not in settings:

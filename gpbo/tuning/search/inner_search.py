@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bo_space import Space
 from gpbo.core.compilation import quick_jit
 from gpbo.core.linalg import pad_rows
 from gpbo.tuning.search.acquisition import Acquisition, Beliefs, cost
 from gpbo.tuning.search.beliefs import Leads
 from gpbo.tuning.space.domain import Domain
+from gpbo.tuning.space.encoding import Space
 
 BATCH = 510  # points are scored in batches of one size, which needs one compilation
 FAMILY_SIZE = BATCH // 3  # three families of candidates fill one batch

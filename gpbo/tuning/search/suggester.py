@@ -10,13 +10,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from bo_space import Params, Space
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.surrogate import tuner_settings
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
 from gpbo.tuning.search.basins import Explorer
 from gpbo.tuning.search.inner_search import InnerSearch
 from gpbo.tuning.space.domain import NONE_ADMITTED, Domain, Rule
+from gpbo.tuning.space.encoding import Params, Space
 
 SAME_POINT = 1e-6  # real coordinates closer than this are a repeat
 APART = 0.03  # how far a new trial stays from the pending ones, in at least one coordinate

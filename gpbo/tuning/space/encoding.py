@@ -34,8 +34,11 @@ class Space(Mapping[str, Parameter]):
         is_label: (d,) True for a name that tells the model nothing.
         size: the number of distinct points, or math.inf. With conditions it is an upper bound.
         held: the coordinates of the parameters that `holding` was given, by name.
+        is_table: whether only the rows of `all_rows` are points, and not all that `snap` gives.
     """
 
+    is_table = False
+    table: Mapping[str, list[Any]] = MappingProxyType({})
     held: Mapping[str, Any] = MappingProxyType({})
 
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
@@ -87,7 +90,7 @@ class Space(Mapping[str, Parameter]):
                 f"Mixture counted, not {self.width:,}. Fix some, or leave them out."
             )
         for name, parameter in () if self.is_table else self.items():
-            if (count := len(getattr(parameter, "options", ()))) > MOST_OPTIONS:
+            if (count := len(parameter.options)) > MOST_OPTIONS:
                 raise ValueError(
                     f"A Choice takes up to {MOST_OPTIONS:,} options, and {name!r} has {count:,}. "
                     "Use an Integer for numbers, or Candidates with columns that describe each."
@@ -238,11 +241,6 @@ class Space(Mapping[str, Parameter]):
             grown[:, self.columns[name]] = coordinates[np.arange(len(grown)) % len(coordinates)]
             rows = np.vstack([grown, rows[~applies]])
         return self.snap(rows)
-
-    @property
-    def is_table(self) -> bool:
-        """Whether only the rows of `all_rows` are points, and not every row that `snap` gives."""
-        return False
 
     def differences(self, other: "Space") -> list[str]:
         """A phrase for each parameter that `other` defines differently."""

@@ -5,9 +5,18 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+Kind = TypeVar("Kind", bound=type)
+
+KINDS: dict[str, Any] = {}  # the classes of bo_space, by the names that a file knows them by
+
+
+def stored(kind: Kind) -> Kind:
+    """Let a study's file name this class."""
+    return KINDS.setdefault(kind.__name__, kind)
 
 
 def is_number(value: object) -> bool:
@@ -47,9 +56,11 @@ class Parameter:
 
     Attributes:
         when: the parameter applies only where each one named here has one of the listed values.
+        options, components: those of a Choice and of a Mixture. No other kind has any.
     """
 
     when: Any = field(default=None, kw_only=True, hash=False)
+    options = components = tuple[Any, ...]()
 
     def __post_init__(self) -> None:
         if self.when is None:

@@ -15,10 +15,10 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
-from bo_space import Space
 from bo_trial import Trial
 from gpbo.tuning.console import notify
 from gpbo.tuning.goal import Goal
+from gpbo.tuning.space.encoding import Space
 from gpbo.tuning.storage import format as layout
 from gpbo.tuning.storage.format import COLUMNS, SETTINGS, Row, Settings
 

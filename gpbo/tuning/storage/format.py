@@ -4,13 +4,14 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bo_space import Candidates, Choice, Integer, Mixture, Real, Space
 from bo_trial import Trial
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.space.parameter import plain_option
+from gpbo.tuning.space.encoding import Space
+from gpbo.tuning.space.parameter import KINDS, plain_option
 
 APPLICATION_ID = b"gpbo"  # SQLite keeps these four bytes at offset 68 of the file
 
@@ -49,13 +50,6 @@ _FIELDS = (
 )
 _JSON_FIELDS = ("params", "info", "history", "outcomes")
 _FLAGS = ("in_process", "allowed", "in_space", "queued")
-_RANGE = ("low", "high", "log", "step", "when")
-_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "Real": (Real, _RANGE),
-    "Integer": (Integer, _RANGE),
-    "Choice": (Choice, ("options", "ordered", "when")),
-    "Mixture": (Mixture, ("components", "total", "step", "when")),
-}
 
 Row = tuple[Any, ...]  # a trial's number first, and last its revision, which rises with each write
 COLUMNS = ", ".join([*_FIELDS, "revision"])
@@ -123,12 +117,12 @@ def settings_from_row(row: Row) -> Settings:
 
 def space_to_text(space: Space) -> str:
     """A space as JSON: an object of parameters, or for Candidates a list of columns."""
-    if isinstance(space, Candidates):
+    if space.is_table:
         return json.dumps(list(space.table.items()))
     definitions = {
-        name: {"kind": kind} | {field: getattr(parameter, field) for field in fields}
+        name: {"kind": kind} | {f.name: getattr(parameter, f.name) for f in fields(cls)}
         for name, parameter in space.items()
-        for kind, (cls, fields) in _KINDS.items()
+        for kind, cls in KINDS.items()
         if isinstance(parameter, cls)
     }
     return json.dumps(definitions)
@@ -137,10 +131,10 @@ def space_to_text(space: Space) -> str:
 def space_from_text(text: str) -> Space:
     """The inverse of `space_to_text`. A field that an older version lacks takes its default."""
     if isinstance(stored := json.loads(text), list):
-        return Candidates.of_table(dict(stored))
+        return KINDS["Candidates"].of_table(dict(stored))
     parameters = {}
     for name, definition in stored.items():
-        cls, _ = _KINDS[definition.pop("kind")]
+        cls = KINDS[definition.pop("kind")]
         parameters[name] = cls(**{field: _revived(value) for field, value in definition.items()})
     return Space(parameters)
 
