@@ -119,6 +119,17 @@ class Study:
             self._storage.refresh()
         return self._copy(path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The versioned saved form stands in for the machinery, whose modules may move."""
+        saved = self._storage.saved(), self._proposer.make_suggester, self._proposer.rule
+        machinery = "_storage", "_records", "_proposer", "adviser"
+        return {k: v for k, v in vars(self).items() if k not in machinery} | {"_saved": saved}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if saved := vars(self).pop("_saved", None):  # an older pickle holds the machinery itself
+            self._use(Storage.restored(saved[0]), *saved[1:])
+
     def __repr__(self) -> str:
         trials = self._storage.refresh()
         objectives = self._storage.goal.objectives.items()
@@ -389,7 +400,8 @@ class Study:
         storage.rescue = self._copy
 
     def _copy(self, path: FilePath | None = None) -> "Study":
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._use(self._storage.copy(path), self._proposer.make_suggester, self._proposer.rule)
         return twin
 

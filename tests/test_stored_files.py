@@ -12,7 +12,9 @@ import pytest
 from own_kernels import Cauchy
 from write_fixtures import answers
 
-from bo_study import Study
+from bo_optuna import Sampler
+from bo_space import Real
+from bo_study import Study, StudyFileError
 from gp_model import GPClassifier, GPRegressor
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -48,6 +50,26 @@ def test_a_study_keeps_its_results_and_goes_on(file, expected, tmp_path):
     then, now = pd.DataFrame(expected["predicted"]), study.predict(expected["points"])
     assert ((then["low"] < now["mean"]) & (now["mean"] < then["high"])).all()
     assert study.ask().number == len(expected["points"])
+
+
+def test_a_new_pickle_of_a_study_or_a_sampler_names_no_machinery(tmp_path):
+    study = Study({"x": Real(0, 1)}, path=tmp_path / "a.db", limits={"ms": (None, 5)})
+    study.add({"x": 0.5}, {"value": 1.0, "ms": 2.0})
+    for whole in study, study.save(None), Sampler(seed=0):
+        assert b"gpbo." not in pickle.dumps(whole)
+
+
+def test_a_pickled_study_keeps_to_its_file_and_notices_an_older_copy(tmp_path):
+    study = Study({"x": Real(0, 1)}, path=(path := tmp_path / "a.db"))
+    empty = path.read_bytes()
+    study.add({"x": 0.5}, 1.0)
+    pickled = pickle.dumps(study)
+    pickle.loads(pickled).add({"x": 0.6}, 2.0)
+    assert [trial.value for trial in study.trials] == [1, 2]
+    path.write_bytes(empty)
+    with pytest.raises(StudyFileError, match="older copy") as caught:
+        pickle.loads(pickled).ask()
+    assert caught.value.study.best_value == 1
 
 
 @pytest.mark.parametrize("file", sorted(FIXTURES.glob("*/sampler.pkl")))

@@ -25,6 +25,9 @@ def gp_suggester(space: Space, **settings: Any) -> Any:
     return Suggester(space, **settings)
 
 
+gp_suggester.__module__ = "bo_study"  # for pickles, which must name no module in gpbo/
+
+
 def suggester_for(make: MakeSuggester, space: Space, goal: Goal, rule: Rule | None = None) -> Any:
     """A suggester is told of a goal or a rule only where there is one, so a simple one need not."""
     settings = {"goal": None if goal.is_plain else goal, "allowed": rule}
@@ -56,9 +59,6 @@ class Proposer:
         self._lock = threading.Lock()
         self._subject: tuple[Space, list[str], Goal] | None = None
         self._rows: dict[int, tuple[Trial, np.ndarray]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Proposer, (self._storage, self.make_suggester, self.rule)
 
     def draft(self) -> Draft | None:
         """The next trial, or None if a finite space is used up."""

@@ -30,9 +30,6 @@ class Adviser:
         self._proposer = proposer
         self._latest: tuple[object, Findings] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Adviser, (self._storage, self._proposer)
-
     def admits(self, rows: np.ndarray) -> np.ndarray:
         """The rule's verdict on rows of the findings; all True if there is no rule at hand."""
         return Domain(self.findings().space, self._proposer.rule).admits(rows)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Any
 from urllib.parse import quote
 
 from bo_trial import Trial
@@ -26,6 +27,7 @@ from gpbo.tuning.storage.format import COLUMNS, SETTINGS, Row, Settings
 # process holds on it, and two Study objects may share a file.
 _THREAD_LOCK = threading.RLock()
 _SECONDS_BEFORE_NOTICE = 10
+PICKLE_VERSION = 1
 
 
 class StudyFileError(OSError):
@@ -60,6 +62,31 @@ class Storage:
         self._new_spaces: list[Space] = []
         self._new_settings: Settings | None = None
         self._unsaved: dict[str, Trial] = {}  # results that the file did not take
+
+    def saved(self) -> dict[str, Any]:
+        """What a pickle holds: the study as last read, and which state of which file that was."""
+        with _THREAD_LOCK:
+            return {
+                "version": PICKLE_VERSION,
+                "path": self.path and str(self.path),
+                "settings": layout.settings_to_row(self.settings),
+                "spaces": self._space_texts or list(map(layout.space_to_text, self.spaces)),
+                "trials": self.numbered,
+                "file": (self._id, dict(self._rows), dict(self._unsaved)),
+            }
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any]) -> "Storage":
+        """The inverse of `saved`."""
+        if saved["version"] > PICKLE_VERSION:
+            raise ValueError("This study was pickled by a newer gpbo. Upgrade gpbo to open it.")
+        storage = cls(saved["path"])
+        storage.settings = layout.settings_from_row(saved["settings"])
+        storage.spaces = list(map(layout.space_from_text, saved["spaces"]))
+        storage.numbered = saved["trials"]
+        storage._id, storage._rows, storage._unsaved = saved["file"]
+        storage._space_texts = saved["spaces"] if storage.path else []
+        return storage
 
     @property
     def space(self) -> Space:
