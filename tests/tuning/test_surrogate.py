@@ -11,9 +11,9 @@ from scipy.stats import norm, qmc, t, truncnorm
 from sklearn.gaussian_process.kernels import RBF, Matern
 
 from bo_space import Choice, Real, Space
-from gpbo.core.hyperparameters import flat, with_values
+from gpbo.core.hyperparameters import flat, resolved, with_values
 from gpbo.tuning.model.averaged import Averaged
-from gpbo.tuning.model.prior import SEARCHING, prior_gp, with_curves
+from gpbo.tuning.model.prior import SEARCHING, prior_gp
 from gpbo.tuning.model.success import SuccessFitter, chance_of_success
 from gpbo.tuning.model.surrogate import Fitter, Outcome, tuner_settings
 from gpbo.tuning.model.values import StandardizingWarp, cap_outliers
@@ -66,7 +66,7 @@ def test_only_values_beyond_a_cliff_are_capped():
 
 
 def fitted(y):
-    return Fitter(OUTCOME).fit(with_curves(X), y, ranks=y)
+    return Fitter(OUTCOME).fit(X, y, ranks=y)
 
 
 def warped(y):
@@ -86,24 +86,31 @@ def test_values_that_need_no_warp_get_none():
 def random_kernel(is_choice):
     gp = prior_gp(is_choice, SEARCHING)
     values = np.random.default_rng(1).lognormal(size=len(flat(gp).value))
-    return with_values(gp, values).settled().kernel
+    return resolved(with_values(gp, values).kernel)
 
 
 def test_the_kernel_matches_scikit_learn_and_its_own_diagonal():
-    kernel, points = random_kernel((False, False)), with_curves(X)
-    K = kernel.matrix(points, points)
-    np.testing.assert_allclose(np.diag(K), kernel.diagonal(points))
+    kernel = random_kernel((False, False))
+    K = kernel.matrix(X, X)
+    np.testing.assert_allclose(np.diag(K), kernel.diagonal(X))
     assert np.linalg.eigvalsh(K).min() > -1e-10
 
-    scales, odds = kernel.scales[1:], kernel.smoothness
-    blend = (Matern(scales / kernel.fineness, nu=2.5)(X) + odds * RBF(scales)(X)) / (1 + odds)
-    joint = replace(kernel, parabolas=0.0, waves=0.0).matrix(points, points)
-    np.testing.assert_allclose(joint, kernel.gain * kernel.joint * blend, atol=1e-12)
+    fine, broad = Matern(kernel.scales / kernel.fineness, nu=2.5)(X), RBF(kernel.scales)(X)
+    joint = replace(kernel, plane=0.0, curves=0.0).matrix(X, X) / kernel.gain
+    np.testing.assert_allclose(joint, kernel.joint * fine + kernel.broad * broad, atol=1e-12)
+
+
+def test_the_plane_and_the_parabolas_are_centred_and_equally_large():
+    kernel, grid = random_kernel((False,)), (np.arange(400.0)[:, None] + 0.5) / 400
+    plane, *_, parabolas = (term.matrix(grid, grid) for term in kernel.expanded().terms())
+    for K in plane, parabolas:
+        expected = 0, kernel.gain * kernel.plane
+        assert (K.mean(), np.diag(K).mean()) == pytest.approx(expected, rel=1e-3, abs=1e-6)
 
 
 def test_options_are_all_equally_far_apart():
     kernel = random_kernel((True,))
-    points = with_curves(Space({"kind": Choice(list("abcd"))}).all_rows())
+    points = Space({"kind": Choice(list("abcd"))}).all_rows()
     K = kernel.matrix(points, points)
     np.testing.assert_allclose(K, np.where(np.eye(4), kernel.diagonal(points), K[0, 1]))
     assert K[0, 1] < K[0, 0]
@@ -114,12 +121,13 @@ def test_ripples_do_not_hide_the_bowl_that_they_ride_on():
         return 8 * (rows @ [1, 1] - 1) ** 2 + 2 * (rows @ [1, -1]) ** 2
 
     surrogate = fitted(bowl(X) + 0.3 * np.sin(X @ [13, 7]) * np.sin(X @ [-7, 13]))
-    assert surrogate.kernel.fineness > 3
-    assert np.corrcoef(surrogate.mean_at(with_curves(X_NEW)), bowl(X_NEW))[0, 1] > 0.97
+    matern = surrogate.gp.kernel.terms()[2]
+    assert (surrogate.scales > 3 * matern.length_scale).all()
+    assert np.corrcoef(surrogate.mean_at(X_NEW), bowl(X_NEW))[0, 1] > 0.97
 
 
 def test_an_idle_parameter_gets_a_long_length_scale():
-    short, long = fitted(np.sin(9 * X[:, 0])).kernel.scales[1:]
+    short, long = fitted(np.sin(9 * X[:, 0])).scales
     assert long > 10 * short
 
 
@@ -127,7 +135,7 @@ def test_an_idle_parameter_gets_a_long_length_scale():
 def test_the_surrogate_answers_in_the_objectives_units(scale, shift):
     y = scale * wave(X) + shift
     rows = np.random.default_rng(2).uniform(0.1, 0.9, (600, 2))
-    mean, std, _, _ = Averaged(OUTCOME, with_curves(X), y).describe(with_curves(rows), 0.9)
+    mean, std, _, _ = Averaged(OUTCOME, X, y).describe(rows, 0.9)
     np.testing.assert_allclose((mean - shift) / scale, wave(rows), atol=0.02)
     assert 0 < std.min() <= std.max() < 0.02 * scale
 
@@ -136,16 +144,17 @@ def test_intervals_cover_the_noise_free_objective():
     covered = []
     for seed in range(5):
         y = wave(X) + 0.2 * np.random.default_rng(seed).standard_normal(len(X))
-        _, _, low, high = Averaged(OUTCOME, with_curves(X), y).describe(with_curves(X_NEW), 0.9)
+        _, _, low, high = Averaged(OUTCOME, X, y).describe(X_NEW, 0.9)
         covered.append((low < wave(X_NEW)) & (wave(X_NEW) < high))
         assert np.median(high - low) < 2 * 1.645 * 0.2  # narrower than the noise
     assert 0.8 < np.mean(covered) < 0.99
 
 
-def test_a_constant_comes_back():
-    averaged = Averaged(OUTCOME, with_curves(X[:10]), np.full(10, 4.5))
-    mean, std, _, _ = averaged.describe(with_curves(X_NEW), 0.9)
-    np.testing.assert_array_equal([mean, std], [np.full(60, 4.5), np.zeros(60)])
+def test_a_constant_comes_back_with_some_doubt():
+    averaged = Averaged(OUTCOME, X[:10], np.full(10, 4.5))
+    mean, std, _, _ = averaged.describe(X_NEW, 0.9)
+    np.testing.assert_array_equal(mean, np.full(60, 4.5))
+    assert std.min() > 0
 
 
 @pytest.mark.parametrize(("low", "high"), [(-1, 2), (-1e9, -40), (40, 1e9), (30, 30.01), (-9, 1e9)])
@@ -159,7 +168,7 @@ def test_the_chance_between_limits_is_accurate_in_both_tails(low, high):
 
 def chances(succeeded):
     fitter = SuccessFitter(Space({"x": Real(0, 1), "y": Real(0, 1)}))
-    return chance_of_success(fitter.fit(with_curves(X), succeeded), with_curves(X_NEW))
+    return chance_of_success(fitter.fit(X, succeeded), X_NEW)
 
 
 def test_the_chance_of_success_is_steep_at_an_edge_and_level_for_failures_by_chance():

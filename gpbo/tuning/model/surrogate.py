@@ -19,7 +19,7 @@ from gpbo.core.runtime import blas_threads, float64
 from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.core.solvers.exact import Exact
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.model.prior import SEARCHING, Stance, prior_gp, with_curves
+from gpbo.tuning.model.prior import SEARCHING, Hyperpriors, prior_gp
 from gpbo.tuning.model.values import Units, cap_outliers, extended
 from gpbo.tuning.space.encoding import Space
 
@@ -63,7 +63,7 @@ class Extent(NamedTuple):
 
     def points(self, rows: Any) -> Any:
         """Rows as the kernel reads them, in NumPy or in JAX."""
-        return with_curves((rows - self.origin) / self.width)
+        return (rows - self.origin) / self.width
 
 
 class Outcome(NamedTuple):
@@ -89,31 +89,27 @@ class Outcome(NamedTuple):
         return units.to_unit(y), units
 
     def problem(
-        self, points: np.ndarray, u: np.ndarray, units: Units, stance: Stance
+        self, points: np.ndarray, u: np.ndarray, units: Units, priors: Hyperpriors
     ) -> tuple[GP, Rows]:
         """The prior, and the results that its hyperparameters are fitted to."""
         sample = representatives(u, MAX_FITTED, n_best=1)
         rows = Rows.of(points[sample], u[sample])
         if self.noise_std:
             variance = (self.noise_std / 2 / units.half) ** 2
-            return prior_gp(self.is_choice, stance, known_variance=variance), rows
-        return prior_gp(self.is_choice, stance, u[sample]), rows
+            return prior_gp(self.is_choice, priors, known_variance=variance), rows
+        return prior_gp(self.is_choice, priors, u[sample]), rows
 
 
 class Surrogate(NamedTuple):
     """A GP conditioned on one outcome's results, in warped units."""
 
     gp: GP
+    scales: np.ndarray  # the ARD length scales
     units: Units
     points: np.ndarray
     z: np.ndarray
     conditioned: Conditioned  # of the kernel and the mean alone
     means: np.ndarray  # at every result, of which `points` may hold only some
-
-    @property
-    def kernel(self) -> Any:
-        """The fitted `TunerKernel`."""
-        return self.gp.kernel
 
     def warped(self, y: np.ndarray) -> np.ndarray:
         """Any values in warped units."""
@@ -143,8 +139,7 @@ class Fitter:
 
     def __init__(self, outcome: Outcome) -> None:
         self._outcome = outcome
-        self._gp: GP
-        self._values: np.ndarray  # its hyperparameters, for the next warm start
+        self._mode: GP
         self._fitted_values = np.empty(0)
         self._count_at_cold_start = 0
 
@@ -158,7 +153,8 @@ class Fitter:
         if (steps := self._steps_due(y)) is not None:
             prior, rows = self._outcome.problem(points, u, units, SEARCHING)
             self._refit(prior, rows, *steps)
-        gp = self._gp._replace(warp=self._gp.warp.calibrated(u, True))
+        gp = self._mode.settled()
+        gp = gp._replace(warp=gp.warp.calibrated(u, True))
 
         # Warped here, since a pretended value may lie where no u does.
         means = gp.warp.apply(u)
@@ -167,7 +163,8 @@ class Fitter:
         rows = Rows.of(points, z, noise)
         conditioned, _ = (Exact(size) if size else solver_for(rows)).condition(bare, rows)
         means[kept] -= noise * np.asarray(conditioned.posterior.alpha)[: len(z)]
-        return Surrogate(gp, units, points, z, conditioned, means)
+        kernel: Any = self._mode.kernel
+        return Surrogate(gp, kernel.scales.value, units, points, z, conditioned, means)
 
     def _steps_due(self, y: np.ndarray) -> tuple[int, int] | None:
         """How far to climb from a warm and a cold start; None if the last fit will still do."""
@@ -192,11 +189,11 @@ class Fitter:
     def _refit(self, prior: GP, rows: Rows, warm: int, cold: int) -> None:
         starts = [(prior, cold)] if cold or not warm else []
         if warm:
-            numbers = flat(prior)
-            starts.append((with_values(prior, self._values.clip(numbers.low, numbers.high)), warm))
+            numbers = flat(prior)  # the warp's bounds move with the results
+            last = flat(self._mode).value.clip(numbers.low, numbers.high)
+            starts.append((with_values(prior, last), warm))
         optima = [optimized(gp, rows, n) for gp, n in starts]
-        best = max(optima, key=lambda optimum: optimum.log_posterior).gp
-        self._values, self._gp = flat(best).value, best.settled()
+        self._mode = max(optima, key=lambda optimum: optimum.log_posterior).gp
 
 
 def choices_of(space: Space) -> tuple[bool, ...]:

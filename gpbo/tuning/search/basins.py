@@ -44,7 +44,7 @@ class Basin(NamedTuple):
 
     def distances(self, rows: np.ndarray) -> np.ndarray:
         """From the bottom, with the rim at 1."""
-        steps = np.where(self.is_choice, (rows != self.bottom) / np.sqrt(2), rows - self.bottom)
+        steps = np.where(self.is_choice, rows != self.bottom, rows - self.bottom)
         return np.linalg.norm(steps / self.radii, axis=1)
 
 

@@ -98,7 +98,7 @@ class Believer:
             None if succeeded.all() else self._success.fit(points, succeeded),
             CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
         )
-        scales = np.min([surrogate.kernel.scales[1:] for surrogate in surrogates], axis=0)
+        scales = np.min([surrogate.scales for surrogate in surrogates], axis=0)
         scales = np.minimum(scales * extent.width, 1.0)
         reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
         weights = _weights(means, count, is_valid, bounds)
