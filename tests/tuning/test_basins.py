@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bo_space import Real, Space
-from gpbo.tuning.search.basins import Basin, filled
+from gpbo.tuning.search.basins import filled
 from gpbo.tuning.search.suggester import Suggester
 
 SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
@@ -29,10 +29,10 @@ def go_on(X, objective, n_trials, suggester_at):
     return X
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_deeper_basin_is_found_and_polished(seed):
     suggester = Suggester(SQUARE, seed)
-    assert wells(go_on(converged(seed), wells, 50, lambda: suggester)).min() < -1.2
+    assert wells(go_on(converged(seed), wells, 38, lambda: suggester)).min() < -1.2
 
 
 def test_a_resumed_study_knows_from_its_results_that_a_basin_is_spent():
@@ -45,15 +45,17 @@ def test_a_resumed_study_knows_from_its_results_that_a_basin_is_spent():
     assert misses.min() < 1e-3  # some trials still polish
 
 
-def test_a_basin_reaches_as_far_as_its_flank():
-    basin = Basin(np.zeros(1), 0.0, np.ones(1), np.zeros(1, bool))
-    X, Y = np.array([[0, 1.1, 1.3, 3, 4, 5]]).T, np.array([[0.0, 1, 2, 3, 7, 8]]).T
-    np.testing.assert_array_equal(filled([basin], X, Y)[1].ravel(), [7, 7, 7, 3, 7, 8])
+def ridge(rows):
+    """Valleys at 0 and 4, with a hill at 2. The second option lies higher."""
+    return 1 - np.cos(np.pi * rows[:, 0] / 2) + rows[:, 1]
 
 
-def test_filling_raises_only_the_inside_and_keeps_failures():
-    basin = Basin(np.zeros(1), 0.0, np.ones(1), np.zeros(1, bool))
-    X = np.array([[0, 0.1, 0.2, 0.5, 0.9, 2, 3, 4]]).T
-    rows, values = filled([basin], X, np.array([[0, 0, np.nan, 1, 9, 2, 5, 6]]).T)
-    np.testing.assert_array_equal(rows.ravel(), [0, 0.2, 0.5, 0.9, 2, 3, 4])
-    np.testing.assert_array_equal(values.ravel(), [5, np.nan, 5, 9, 2, 5, 6])
+@pytest.mark.parametrize(
+    ("bottoms", "expected"),
+    [([0], [9, 9, 9, np.nan, 9, 2, 1]), ([0, 6], [9, 9, 9, np.nan, 9, 9, 9])],
+)
+def test_filling_raises_what_no_hill_parts_from_a_bottom_and_keeps_failures(bottoms, expected):
+    X = np.array([[0, 0.1, 1.9, 1, 1, 3, 4], [0, 0, 0, 0, 1, 0, 0]]).T
+    Y = np.array([[0, 0.1, 9, np.nan, 3, 2, 1]]).T
+    found = filled(list(X[bottoms]), X, Y, np.array([False, True]), ridge)
+    np.testing.assert_array_equal(found.ravel(), expected)

@@ -115,11 +115,6 @@ class Surrogate(NamedTuple):
         """Any values in warped units."""
         return extended(self.gp.warp, self.units.to_unit(y))
 
-    def unit_at(self, y: float) -> float:
-        """The change in a value that is 1 in warped units."""
-        slope = self.gp.warp.slope(np.clip([self.units.to_unit(y)], 0, 1))
-        return 2 * float(self.units.half) / slope.item()
-
     def mean_at(self, points: np.ndarray) -> np.ndarray:
         """The posterior mean."""
         return self.gp.mean + self.conditioned.mean(points) if len(points) else np.empty(0)

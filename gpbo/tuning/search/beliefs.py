@@ -1,6 +1,5 @@
 """From the results to what a search needs: a model of each outcome and of success, and the best."""
 
-import copy
 from typing import NamedTuple
 
 import jax
@@ -20,6 +19,7 @@ from gpbo.tuning.model.surrogate import (
 from gpbo.tuning.search.acquisition import Beliefs
 from gpbo.tuning.search.hypervolume import front_of
 from gpbo.tuning.space.domain import Domain
+from gpbo.tuning.space.encoding import Space
 
 MAX_FAILED = 256  # the most recent failures, whose surroundings count as explored
 CAUTION, MEMORY = 2.0, 20  # each recent failure, after the first success, multiplies the caution
@@ -31,31 +31,24 @@ class Leads(NamedTuple):
 
     rows: np.ndarray
     weights: np.ndarray
-    scales: np.ndarray  # (d,) length scales, of at most the whole range
-    reach: np.ndarray  # (d,) the same for each number that may move, and otherwise 0
+    reach: np.ndarray  # (d,) the length scale, up to its range, of each number that may move, or 0
     best: float  # the first objective at the weightiest row
-    unit: float  # how much of it one warped unit is there
+    surrogate: Surrogate  # of that objective
 
 
 class Believer:
     """Keeps one study's models, so that each fit starts from the last."""
 
-    def __init__(self, domain: Domain, goal: Goal) -> None:
-        self._domain = domain
+    def __init__(self, space: Space, goal: Goal) -> None:
         self._goal = goal
-        self._fitters = [Fitter(Outcome.over(domain.space, goal, name)) for name in goal.names]
-        self._success = SuccessFitter(domain.space)
-        self._verdicts: dict[bytes, bool] = {}
+        self._fitters = [Fitter(Outcome.over(space, goal, name)) for name in goal.names]
+        self._success = SuccessFitter(space)
 
-    def within(self, domain: Domain) -> "Believer":
-        """One that shares these models, for a domain that holds some parameters."""
-        part = copy.copy(self)
-        part._domain, part._verdicts = domain, {}
-        return part
-
-    def beliefs(self, X: np.ndarray, Y: np.ndarray, pending: np.ndarray) -> tuple[Beliefs, Leads]:
+    def beliefs(
+        self, domain: Domain, X: np.ndarray, Y: np.ndarray, pending: np.ndarray
+    ) -> tuple[Beliefs, Leads]:
         """Given the goal's (n, outcomes) losses at rows X, and the rows that are running."""
-        space, count = self._domain.space, len(self._goal.objectives)
+        space, count = domain.space, len(self._goal.objectives)
         extent, succeeded = Extent.of(space, X), np.isfinite(Y[:, 0])
         points, rows, Y = extent.points(np.vstack([X, pending])), X[succeeded], Y[succeeded]
         points, running = points[: len(X)], points[len(X) :]
@@ -63,14 +56,14 @@ class Believer:
         # failure is taken to have given what was predicted, and has a model of its own.
         unseen = np.vstack([running, points[~succeeded][-MAX_FAILED:]])
         bounds = self._goal.bounds(Y)
-        is_valid = self._is_eligible(rows) & _is_within(Y, bounds)
+        is_valid = domain.is_eligible(rows) & _is_within(Y, bounds)
         surrogates, means = self._fit(points[succeeded], Y, is_valid, room=len(unseen))
         pretended = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
 
         awaited = pretended[: len(pending)]
         if space.held:  # what there is to beat is what each result would be at the held values
             rows = space.snap(rows)
-            is_valid = self._is_eligible(rows)
+            is_valid = domain.is_eligible(rows)
             means = np.column_stack([each.mean_at(extent.points(rows)) for each in surrogates])
             awaited = awaited[(space.snap(pending) == pending)[:, space.is_held].all(axis=1)]
 
@@ -102,8 +95,7 @@ class Believer:
         scales = np.minimum(scales * extent.width, 1.0)
         reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
         weights = _weights(means, count, is_valid, bounds)
-        best = Y[weights.argmax(), 0]
-        return beliefs, Leads(rows, weights, scales, reach, best, surrogates[0].unit_at(best))
+        return beliefs, Leads(rows, weights, reach, Y[weights.argmax(), 0], surrogates[0])
 
     def _fit(
         self, points: np.ndarray, Y: np.ndarray, is_valid: np.ndarray, room: int
@@ -118,16 +110,6 @@ class Believer:
             surrogates.append(fitter.fit(points[known], Y[known, k], ranks[known], size))
             means[known, k] = surrogates[k].means
         return surrogates, means
-
-    def _is_eligible(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each row lies where suggestions may go."""
-        space, is_eligible = self._domain.space, self._domain.space.is_inside(rows)
-        if self._domain.rule is None:
-            return is_eligible
-        new = rows[[row.tobytes() not in self._verdicts for row in rows]]
-        verdicts = self._domain.admits(new if space.is_table else space.snap(new))
-        self._verdicts.update(zip((row.tobytes() for row in new), verdicts, strict=True))
-        return is_eligible & [self._verdicts[row.tobytes()] for row in rows]
 
 
 def _is_within(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.surrogate import tuner_settings
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
 from gpbo.tuning.search.basins import Explorer
+from gpbo.tuning.search.beliefs import Believer
 from gpbo.tuning.search.inner_search import InnerSearch
 from gpbo.tuning.space.domain import NONE_ADMITTED, Domain, Rule
 from gpbo.tuning.space.encoding import Params, Space
@@ -53,9 +54,10 @@ class Suggester:
         self._search = _DEFAULT_SEARCH
         self._revision: object = None
         self._domain = Domain(space, allowed, seed)
+        self._believer = Believer(space, goal)
         # Only the expected improvement of one objective says how much a basin has left.
-        may_leave = acquisition is None and len(goal.objectives) == 1
-        self._explorer = Explorer(self._domain, goal, may_leave)
+        may_leave = acquisition is None and not goal.has_several
+        self._explorer = Explorer(self._domain, goal) if may_leave else None
         self._n_outcomes = len(goal.names)
         self._may_repeat = bool(goal.noise_std)
         self._n_start = min(space.width + 4, 10)
@@ -66,7 +68,7 @@ class Suggester:
         part = copy.copy(self)
         part._space = self._space.holding(fixed)
         part._domain = Domain(part._space, self._domain.rule, self._seed)
-        part._explorer = self._explorer.within(part._domain)
+        part._explorer = None
         return part
 
     def suggest(
@@ -89,7 +91,11 @@ class Suggester:
         if len(tried) >= self._n_start and self._space.width and _is_informative(Y):
             search = partial(self._search.ranked_rows, self._domain, rng=rng)
             with tuner_settings():
-                rows = self._explorer.ranked_rows(search, X, Y, pending, number, rng)
+                whole = self._believer.beliefs(self._domain, X, Y, pending)
+                if self._explorer is None:
+                    rows = search(*whole)[0]
+                else:
+                    rows = self._explorer.ranked_rows(search, whole, X, Y, pending, number)
             # A model that is sure of its optimum would send every worker there.
             crowded = cdist(rows, pending, "chebyshev").min(axis=1, initial=np.inf) < APART
             rows = np.vstack([rows[~crowded], rows[crowded]])

@@ -50,6 +50,7 @@ class Domain:
         self.space = space
         self.rule = rule
         self._seed = seed
+        self._verdicts: dict[bytes, bool] = {}
         self._faces = np.hstack([np.empty((3, 0)), *(space[name].faces for name in space.columns)])
 
     def admits(self, rows: np.ndarray) -> np.ndarray:
@@ -57,6 +58,13 @@ class Domain:
         if self.rule is None:
             return np.ones(len(rows), bool)
         return np.array([is_admitted(self.rule, p) for p in self.space.decode_all(rows)], bool)
+
+    def is_eligible(self, rows: np.ndarray) -> np.ndarray:
+        """Whether the row of each result lies where suggestions may go. Each is judged once."""
+        new = rows[[row.tobytes() not in self._verdicts for row in rows]]
+        verdicts = self.admits(new if self.space.is_table else self.space.snap(new))
+        self._verdicts.update(zip((row.tobytes() for row in new), verdicts, strict=True))
+        return self.space.is_inside(rows) & [self._verdicts[row.tobytes()] for row in rows]
 
     def is_on_face(self, rows: np.ndarray) -> np.ndarray:
         """Which coordinates of (n, d) rows are at zero or a bound; none if the rule has no need."""
