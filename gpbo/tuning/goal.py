@@ -154,13 +154,13 @@ class Goal:
         return np.column_stack([self.sign(name) * self.values(trials, name) for name in self.names])
 
     def excess(self, trials: Sequence[Trial]) -> np.ndarray:
-        """How far each trial is beyond the limits, in the outcomes' spreads; 0 if it is within."""
+        """How far each trial is beyond the limits, in standard deviations; 0 if it is within."""
         total = np.zeros(len(trials))
         for name in self.limits:
             values, (low, high) = self.values(trials, name), self._ends(name)
             known = values[np.isfinite(values)]
-            spread = (known.std() if len(known) else 0.0) or 1.0
-            beyond = np.maximum(low - values, values - high).clip(0) / spread
+            std = (known.std() if len(known) else 0.0) or 1.0
+            beyond = np.maximum(low - values, values - high).clip(0) / std
             total += np.where(np.isnan(values), np.inf, beyond)
         return total
 

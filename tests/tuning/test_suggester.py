@@ -13,7 +13,7 @@ from scipy.stats import norm
 
 from bo_space import Choice, Integer, Real, Space
 from gpbo.tuning.model import surrogate
-from gpbo.tuning.search import beliefs
+from gpbo.tuning.search import modeller
 from gpbo.tuning.search.suggester import Suggester
 
 SQUARE = Space({"x": Real(0, 1), "y": Real(0, 1)})
@@ -195,7 +195,7 @@ def test_a_mixed_space_gets_valid_rows_and_its_optimum():
 def test_a_long_study_compiles_only_when_it_doubles_and_then_never(monkeypatch, compilations):
     monkeypatch.setattr(surrogate, "MAX_FITTED", 64)
     monkeypatch.setattr(surrogate, "MAX_CONDITIONED", 128)
-    monkeypatch.setattr(beliefs, "MAX_CONDITIONED", 128)
+    monkeypatch.setattr(modeller, "MAX_CONDITIONED", 128)
     X = np.random.default_rng(0).random((400, 2))
     y = np.array([bowl(row) for row in X])
     suggester, compiled_at = Suggester(SQUARE, 0), set()

@@ -33,7 +33,7 @@ _NORMAL_GRID = ndtri((np.arange(64) + 0.5) / 64)
 
 
 class Averaged:
-    """Beliefs about the noise-free outcome, in its own units, with less as better."""
+    """The posterior of the noise-free outcome, in its own units, with less as better."""
 
     @tuner_settings()
     def __init__(self, outcome: Outcome, points: np.ndarray, y: np.ndarray) -> None:
@@ -58,29 +58,29 @@ class Averaged:
 
     def describe(self, points: np.ndarray, level: float) -> tuple[np.ndarray, ...]:
         """The mean, the standard deviation, and an interval, which is skewed if the values are."""
-        beliefs, own = self._predictive(points), self._units.from_unit
-        mean, std = beliefs.moments()
-        return own(mean), 2 * self._units.half * std, *map(own, beliefs.interval(level))
+        predictive, own = self._predictive(points), self._units.from_unit
+        mean, std = predictive.moments()
+        return own(mean), 2 * self._units.half * std, *map(own, predictive.interval(level))
 
     def noise_std(self, points: np.ndarray) -> np.ndarray:
         """The scatter of a measurement around the noise-free value."""
-        beliefs = self._predictive(points)
-        exact = beliefs._replace(variance=np.zeros_like(beliefs.variance), latent=False)
+        predictive = self._predictive(points)
+        exact = predictive._replace(variance=np.zeros_like(predictive.variance), latent=False)
         around = exact._replace(mean=np.broadcast_to(exact.mean.mean(axis=0), exact.mean.shape))
         return 2 * self._units.half * around.moments()[1]
 
     def chance_between(self, points: np.ndarray, bounds: np.ndarray) -> np.ndarray:
         """The probability that the value lies within (low, high)."""
-        beliefs = self._predictive(points)
+        predictive = self._predictive(points)
         ends = extended(self._warp, self._units.to_unit(bounds))[:, None, None]
-        low, high = ndtr((ends - beliefs.mean) / np.maximum(beliefs.std, 1e-150))
+        low, high = ndtr((ends - predictive.mean) / np.maximum(predictive.std, 1e-150))
         return (high - low).mean(axis=0)
 
     @tuner_settings()
     def samples(self, points: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
         """Joint draws, as (points, count)."""
-        beliefs = self._predictive(points)
-        u = beliefs.samples(lambda draw: self._draws[draw].covariance(points), count, random)
+        predictive = self._predictive(points)
+        u = predictive.samples(lambda draw: self._draws[draw].covariance(points), count, random)
         return self._units.from_unit(u)
 
     def expected_gain(self, points: np.ndarray, best: np.ndarray) -> np.ndarray:
@@ -88,10 +88,10 @@ class Averaged:
 
         Only as much of the uncertainty counts as that measurement would resolve.
         """
-        beliefs = self._predictive(np.vstack([best, points]))
-        resolved_std = beliefs.variance / np.sqrt(beliefs.variance + beliefs.noise)
-        after = beliefs.mean[:, 1:, None] + resolved_std[:, 1:, None] * _NORMAL_GRID
-        gains = self._warp.invert(beliefs.mean[:, :1, None]) - self._warp.invert(after)
+        predictive = self._predictive(np.vstack([best, points]))
+        resolved_std = predictive.variance / np.sqrt(predictive.variance + predictive.noise)
+        after = predictive.mean[:, 1:, None] + resolved_std[:, 1:, None] * _NORMAL_GRID
+        gains = self._warp.invert(predictive.mean[:, :1, None]) - self._warp.invert(after)
         return 2 * self._units.half * gains.clip(0).mean(axis=(0, 2))
 
     def chance_of_scatter_from_noise(self) -> float:

@@ -1,4 +1,4 @@
-"""The tuner's policy for its GP: which results it sees, when it is refitted, and from where.
+"""The tuner's policy for its GP: which results it sees, and when and how its MAP is refitted.
 
 Data are padded to 64, 128, 256, ... rows, so a study of n trials compiles about log n times.
 """
@@ -47,7 +47,7 @@ def tuner_settings() -> Iterator[None]:
 class Extent(NamedTuple):
     """The box that holds the space and every result, which the model sees as the unit cube.
 
-    So narrowing a range changes where the search may go, and not what the model believes.
+    So narrowing a range changes where the search may go, and not the model.
     """
 
     origin: np.ndarray
@@ -119,8 +119,8 @@ class Surrogate(NamedTuple):
         """The posterior mean."""
         return self.gp.mean + self.conditioned.mean(points) if len(points) else np.empty(0)
 
-    def pretending(self, points: np.ndarray, z: np.ndarray) -> Conditioned:
-        """The posterior if these values were known too, so that a search is not curious there."""
+    def with_fantasies(self, points: np.ndarray, z: np.ndarray) -> Conditioned:
+        """The kriging believer: the posterior as if z were known too, which ends curiosity there."""
         if not len(points):
             return self.conditioned
         noise = self.gp.noise.variance
@@ -151,7 +151,7 @@ class Fitter:
         gp = self._mode.settled()
         gp = gp._replace(warp=gp.warp.calibrated(u, True))
 
-        # Warped here, since a pretended value may lie where no u does.
+        # Warped here, since a fantasy may lie where no u does.
         means = gp.warp.apply(u)
         points, z, noise = points[kept], means[kept], gp.noise.variance
         bare = GP(Gaussian(0.0), gp.kernel, mean=gp.mean)
@@ -162,7 +162,7 @@ class Fitter:
         return Surrogate(gp, kernel.scales.value, units, points, z, conditioned, means)
 
     def _steps_due(self, y: np.ndarray) -> tuple[int, int] | None:
-        """How far to climb from a warm and a cold start; None if the last fit will still do."""
+        """How many optimizer steps to take from a warm and a cold start; None if the last fit will still do."""
         if y.min() == y.max():  # a fit would conclude that there is nothing to find
             self._fitted_values = y[:0]
             return 0, 0

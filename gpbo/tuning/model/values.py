@@ -25,10 +25,10 @@ CLIFF = 100.0
 def cap_outliers(y: np.ndarray) -> np.ndarray:
     """Lower the few values that lie beyond a cliff, such as a penalty of 1e10, to its foot."""
     levels = np.unique(y)
-    heights = levels / 2 - levels[0] / 2  # halved, since a difference of floats can overflow
+    rises = levels / 2 - levels[0] / 2  # halved, since a difference of floats can overflow
     for k in range(max(3 * len(levels) // 4, 3), len(levels)):
-        if heights[k] / CLIFF > heights[k - 1]:
-            return np.minimum(y, levels[k - 1] + heights[k - 1])
+        if rises[k] / CLIFF > rises[k - 1]:
+            return np.minimum(y, levels[k - 1] + rises[k - 1])
     return y
 
 
@@ -79,16 +79,16 @@ class StandardizingWarp(Warp):
 
     inner: Any = (0.0, 1.0)  # the second lowest and the second highest u
     centre: Any = 0.0
-    spread: Any = 1.0
+    std: Any = 1.0
 
     def calibrated(self, y: Any, mask: Any) -> Self:
         raw = super().apply(y)
         centre = raw.mean(where=mask)
-        spread = (((raw - centre) ** 2).mean(where=mask) + 1e-20) ** 0.5
-        return replace(self, centre=centre, spread=spread)
+        std = (((raw - centre) ** 2).mean(where=mask) + 1e-20) ** 0.5
+        return replace(self, centre=centre, std=std)
 
     def apply(self, y: Any) -> Any:
-        return (super().apply(y) - self.centre) / self.spread
+        return (super().apply(y) - self.centre) / self.std
 
     def slope(self, y: Any) -> Any:
         """The lowest and highest values get the slope of their neighbours.
@@ -96,7 +96,7 @@ class StandardizingWarp(Warp):
         They set the ends of the warp, so its slope there grows without limit as a shift shrinks.
         Counting that would be spurious evidence for a warp.
         """
-        return super().slope(y.clip(*self.inner)) / self.spread
+        return super().slope(y.clip(*self.inner)) / self.std
 
     def invert(self, z: np.ndarray) -> np.ndarray:
-        return super().invert(self.centre + self.spread * z)
+        return super().invert(self.centre + self.std * z)

@@ -13,7 +13,7 @@ from gpbo.tuning.space.encoding import Params
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The tried point that the model believes in most.
+    """The tried point with the best posterior mean.
 
     Attributes:
         params, number: the point, and its first trial.

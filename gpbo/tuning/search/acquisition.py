@@ -39,35 +39,35 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
     return -jnp.log(stdev) - jnp.where(z > _TAIL, direct, series)
 
 
-class Beliefs(NamedTuple):
+class Posteriors(NamedTuple):
     """All that the cost of a point depends on, in warped units. None stands for an absent part."""
 
     extent: Extent
     outcomes: Conditioned  # one for each, stacked along a first axis
-    to_beat: Array | Front  # the best so far, of one objective or of several
+    incumbent: Array | Front  # the best so far, of one objective or of several
     bounds: Any = None  # (2, outcomes)
-    eagerness: float = 1.0  # 0 while no result is within the limits, when they alone count
+    gain_weight: float = 1.0  # 0 while no result is within the limits, when they alone count
     success: Conditioned | None = None
     caution: float = 1.0  # the power to which the chance of success is raised
 
 
-def cost(acquisition: Acquisition, beliefs: Beliefs, rows: Array) -> Array:
+def cost(acquisition: Acquisition, posteriors: Posteriors, rows: Array) -> Array:
     """What the inner search minimizes, at m points."""
-    points, to_beat = beliefs.extent.points(rows), beliefs.to_beat
-    mean, variance = jax.vmap(Conditioned.moments, (0, None))(beliefs.outcomes, points)
-    mean, stdev = beliefs.outcomes.gp.mean[:, None] + mean, jnp.sqrt(variance + 1e-14)
-    if isinstance(to_beat, Front):
-        total = -jnp.log(expected_hypervolume_gain(to_beat, mean, stdev))
+    points, incumbent = posteriors.extent.points(rows), posteriors.incumbent
+    mean, variance = jax.vmap(Conditioned.moments, (0, None))(posteriors.outcomes, points)
+    mean, stdev = posteriors.outcomes.gp.mean[:, None] + mean, jnp.sqrt(variance + 1e-14)
+    if isinstance(incumbent, Front):
+        total = -jnp.log(expected_hypervolume_gain(incumbent, mean, stdev))
     else:
-        total = jax.vmap(acquisition, in_axes=(None, 0, 0))(to_beat, mean[0], stdev[0])
-    if beliefs.bounds is not None:
-        low, high = (beliefs.bounds[:, :, None] - mean) / stdev
-        total = beliefs.eagerness * total - jnp.sum(log_chance_between(low, high), axis=0)
-    if beliefs.success is not None:
+        total = jax.vmap(acquisition, in_axes=(None, 0, 0))(incumbent, mean[0], stdev[0])
+    if posteriors.bounds is not None:
+        low, high = (posteriors.bounds[:, :, None] - mean) / stdev
+        total = posteriors.gain_weight * total - jnp.sum(log_chance_between(low, high), axis=0)
+    if posteriors.success is not None:
         # Any success teaches a little, which in the end is worth more than another try at an edge.
         total = -jnp.logaddexp(-total, jnp.log(CURIOSITY * stdev[0]))
-        score = success_score(beliefs.success.gp, *beliefs.success.moments(points))
-        total -= beliefs.caution * log_ndtr(score)
+        score = success_score(posteriors.success.gp, *posteriors.success.moments(points))
+        total -= posteriors.caution * log_ndtr(score)
     return total
 
 

@@ -9,11 +9,13 @@ from collections.abc import Callable
 import numpy as np
 
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.search.acquisition import Beliefs
-from gpbo.tuning.search.beliefs import Believer, Leads
+from gpbo.tuning.search.acquisition import Posteriors
+from gpbo.tuning.search.modeller import Leads, Modeller
 from gpbo.tuning.space.domain import Domain
 
-Search = Callable[[Beliefs, Leads], tuple[np.ndarray, np.ndarray]]  # rows, and −log of their gains
+Search = Callable[
+    [Posteriors, Leads], tuple[np.ndarray, np.ndarray]
+]  # rows, and −log of their gains
 Landscape = Callable[[np.ndarray], np.ndarray]  # the posterior mean at rows, in warped units
 
 SPENT, LEVEL = 3e-5, 1e-3  # in warped units: a gain too small to seek, and a rise that is none
@@ -30,36 +32,36 @@ class Explorer:
 
     def __init__(self, domain: Domain, goal: Goal) -> None:
         self._domain = domain
-        self._believer = Believer(domain.space, goal)  # of the filled landscape
+        self._modeller = Modeller(domain.space, goal)  # of the filled landscape
         self._bottoms: list[np.ndarray] = []
         self._best = np.nan  # the value at the first
 
     def ranked_rows(
         self,
         search: Search,
-        whole: tuple[Beliefs, Leads],
+        whole: tuple[Posteriors, Leads],
         X: np.ndarray,
         Y: np.ndarray,
         pending: np.ndarray,
         number: int,
     ) -> np.ndarray:
         """Valid rows for the trial of this number, given the models of the `whole` landscape."""
-        (beliefs, leads), bottoms, is_return = whole, self._bottoms, number % RETURN_EVERY == 0
-        surrogate, extent = leads.surrogate, beliefs.extent
+        (posteriors, leads), bottoms, is_return = whole, self._bottoms, number % RETURN_EVERY == 0
+        surrogate, extent = leads.surrogate, posteriors.extent
         if bottoms and np.ptp(surrogate.warped(np.array([self._best, leads.best]))) > LEVEL:
             bottoms.clear()
         if is_return or not bottoms:
-            rows, costs = search(beliefs, leads)
-            if is_return or not _is_spent(beliefs, costs):
+            rows, costs = search(posteriors, leads)
+            if is_return or not _is_spent(posteriors, costs):
                 return rows
             bottoms.append(leads.rows[leads.weights.argmax()])
             self._best = leads.best
         is_choice = self._domain.space.n_options > 0
         while True:
             rest = filled(bottoms, X, Y, is_choice, lambda at: surrogate.mean_at(extent.points(at)))
-            beliefs, leads = self._believer.beliefs(self._domain, X, rest, pending)
-            rows, costs = search(beliefs, leads)
-            if not _is_spent(beliefs, costs) or len(bottoms) == MOST_BASINS:
+            posteriors, leads = self._modeller.posteriors(self._domain, X, rest, pending)
+            rows, costs = search(posteriors, leads)
+            if not _is_spent(posteriors, costs) or len(bottoms) == MOST_BASINS:
                 return rows
             bottoms.append(leads.rows[leads.weights.argmax()])
 
@@ -81,5 +83,5 @@ def filled(
     return Y
 
 
-def _is_spent(beliefs: Beliefs, costs: np.ndarray) -> bool:
-    return beliefs.eagerness > 0 and costs[0] > -np.log(SPENT)
+def _is_spent(posteriors: Posteriors, costs: np.ndarray) -> bool:
+    return posteriors.gain_weight > 0 and costs[0] > -np.log(SPENT)

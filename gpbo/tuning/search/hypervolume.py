@@ -4,7 +4,7 @@ The room that nothing beats yet, up to a reference point, is cut into boxes. A r
 ∏ₖ (upperₖ − max(lowerₖ, yₖ))₊ from each. The objectives are independent, so the expectation is a
 product too, and each factor is ∫ P(yₖ < t) dt across the box (Yang et al., 2019).
 
-Beliefs are taken as Student's t with four degrees of freedom: a front always has a small, sure gain
+Posteriors are taken as Student's t with four degrees of freedom: a front always has a small, sure gain
 to offer, for which a Gaussian would pass over a better front where it wrongly expects none. They
 are in warped units, while volume counts in the objectives' own. Between two neighbouring corners
 the warp is taken as straight.
@@ -76,7 +76,7 @@ def unbeaten_boxes(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def expected_hypervolume_gain(front: Front, mean: Array, stdev: Array) -> Array:
-    """At m points, from the (outcomes, m) beliefs about them, objectives first."""
+    """At m points, from the (outcomes, m) posterior moments there, objectives first."""
     count = len(front.edges)
     mean, stdev = mean[:count, None], stdev[:count, None]
     z = (front.edges[:, :, None] - mean) / stdev

@@ -14,8 +14,8 @@ from jax import Array
 
 from gpbo.core.compilation import quick_jit
 from gpbo.core.linalg import pad_rows
-from gpbo.tuning.search.acquisition import Acquisition, Beliefs, cost
-from gpbo.tuning.search.beliefs import Leads
+from gpbo.tuning.search.acquisition import Acquisition, Posteriors, cost
+from gpbo.tuning.search.modeller import Leads
 from gpbo.tuning.space.domain import Domain
 from gpbo.tuning.space.encoding import Space
 
@@ -23,7 +23,7 @@ BATCH = 510  # points are scored in batches of one size, which needs one compila
 FAMILY_SIZE = BATCH // 3  # three families of candidates fill one batch
 STARTS_PER_FAMILY = 3
 DESCENT_STEPS = 25
-CLIMB_STEPS = 4
+LOCAL_STEPS = 4
 EDGE_ROUNDS, EDGE_POINTS, EDGE_HALVINGS = 3, 32, 16
 
 
@@ -35,63 +35,67 @@ class InnerSearch:
         self._descend = quick_jit(partial(_descend, acquisition))
 
     def ranked_rows(
-        self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
+        self, domain: Domain, posteriors: Posteriors, leads: Leads, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Valid rows and their costs, lowest first. The runners-up serve if the winner is taken."""
         if domain.listed is not None and domain.is_scored_whole:
-            rows, costs = domain.listed, self._costs(beliefs, domain.listed)
+            rows, costs = domain.listed, self._costs(posteriors, domain.listed)
         else:
-            rows, costs = self._search(domain, beliefs, leads, rng)
+            rows, costs = self._search(domain, posteriors, leads, rng)
         if np.isnan(costs).all():
             raise ValueError("The acquisition is NaN everywhere, so no point can be chosen.")
         order = np.argsort(costs, kind="stable")
         return rows[order], costs[order]
 
     def _search(
-        self, domain: Domain, beliefs: Beliefs, leads: Leads, rng: np.random.Generator
+        self, domain: Domain, posteriors: Posteriors, leads: Leads, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         space = domain.space
         families = _candidates(domain, leads, rng)
         candidates = np.vstack(list(families))
-        costs = self._costs(beliefs, candidates)
+        costs = self._costs(posteriors, candidates)
 
         # Each family supplies starts, so that the near ones cannot crowd out the far ones.
         leaders = np.argsort(costs.reshape(families.shape[:2]))[:, :STARTS_PER_FAMILY]
         starts = np.vstack([family[best] for family, best in zip(families, leaders, strict=True)])
         reach = leads.reach * space.is_active(starts)
-        rows, end_costs = map(np.asarray, self._descend(beliefs, starts, reach, _siblings(space)))
+        rows, end_costs = map(
+            np.asarray, self._descend(posteriors, starts, reach, _siblings(space))
+        )
         if domain.rule is not None or not space.is_continuous.all():
             ends = space.snap(rows)
             rows = domain.retreat(ends, starts, EDGE_HALVINGS)
             is_at_edge = (rows != ends).any()
             on_face = domain.is_on_face(starts) & (rows != ends).any(axis=1)[:, None]
             if on_face.any():  # the rule may admit that face alone, so descend within it too
-                ends = self._descend(beliefs, starts, reach * ~on_face, _siblings(space))[0]
+                ends = self._descend(posteriors, starts, reach * ~on_face, _siblings(space))[0]
                 ends = domain.retreat(space.snap(np.asarray(ends)), starts, EDGE_HALVINGS)
                 rows = np.vstack([rows, ends])
-            rows, end_costs = self._settle(domain, beliefs, rows, _examples(leads, families[0]))
+            rows, end_costs = self._local_search(
+                domain, posteriors, rows, _examples(leads, families[0])
+            )
             for _ in range(EDGE_ROUNDS if is_at_edge else 0):
                 moved = _along_edge(domain, rows[end_costs.argmin()], families[0], leads.reach, rng)
                 rows = np.vstack([rows, moved])
-                end_costs = np.r_[end_costs, self._costs(beliefs, moved)]
+                end_costs = np.r_[end_costs, self._costs(posteriors, moved)]
         return np.vstack([rows, candidates]), np.r_[end_costs, costs]
 
-    def _costs(self, beliefs: Beliefs, points: np.ndarray) -> np.ndarray:
+    def _costs(self, posteriors: Posteriors, points: np.ndarray) -> np.ndarray:
         batches = (pad_rows(points[k : k + BATCH], BATCH) for k in range(0, len(points), BATCH))
-        costs = [self._cost(beliefs, batch) for batch in batches]
+        costs = [self._cost(posteriors, batch) for batch in batches]
         return np.concatenate([np.empty(0), *costs])[: len(points)]
 
-    def _settle(
-        self, domain: Domain, beliefs: Beliefs, rows: np.ndarray, examples: np.ndarray
+    def _local_search(
+        self, domain: Domain, posteriors: Posteriors, rows: np.ndarray, examples: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Move the best row to a better neighbour for as long as it has one."""
-        costs = self._costs(beliefs, rows)
-        for _ in range(CLIMB_STEPS):
+        costs = self._costs(posteriors, rows)
+        for _ in range(LOCAL_STEPS):
             leader = costs.argmin()
             neighbours = domain.space.neighbours(rows[leader], examples)
             neighbours = neighbours[domain.admits(neighbours)]
             rows = np.vstack([rows, neighbours])
-            costs = np.r_[costs, self._costs(beliefs, neighbours)]
+            costs = np.r_[costs, self._costs(posteriors, neighbours)]
             if costs.argmin() == leader:
                 break
         return rows, costs
@@ -155,7 +159,7 @@ class _Descent(NamedTuple):
 
 
 def _descend(
-    acquisition: Acquisition, beliefs: Beliefs, starts: Array, reach: Array, siblings: Array
+    acquisition: Acquisition, posteriors: Posteriors, starts: Array, reach: Array, siblings: Array
 ) -> tuple[Array, Array]:
     """Projected gradient descent from all starts at once, each at its own Barzilai–Borwein rate.
 
@@ -169,7 +173,7 @@ def _descend(
         points = jnp.clip(state.points - state.rates[:, None] * reach * state.slopes, 0.0, 1.0)
         points = in_total(jnp.where(reach > 0, points, starts))
         # Each cost depends on its own point alone, so one backward pass gives every gradient.
-        costs, pull_back = jax.vjp(lambda x: cost(acquisition, beliefs, in_total(x)), points)
+        costs, pull_back = jax.vjp(lambda x: cost(acquisition, posteriors, in_total(x)), points)
         slopes = reach * pull_back(jnp.ones_like(costs))[0]
         improved = costs < state.costs
 

@@ -14,8 +14,8 @@ from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.surrogate import tuner_settings
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
 from gpbo.tuning.search.basins import Explorer
-from gpbo.tuning.search.beliefs import Believer
 from gpbo.tuning.search.inner_search import InnerSearch
+from gpbo.tuning.search.modeller import Modeller
 from gpbo.tuning.space.domain import NONE_ADMITTED, Domain, Rule
 from gpbo.tuning.space.encoding import Params, Space
 
@@ -54,7 +54,7 @@ class Suggester:
         self._search = _DEFAULT_SEARCH
         self._revision: object = None
         self._domain = Domain(space, allowed, seed)
-        self._believer = Believer(space, goal)
+        self._modeller = Modeller(space, goal)
         # Only the expected improvement of one objective says how much a basin has left.
         may_leave = acquisition is None and not goal.has_several
         self._explorer = Explorer(self._domain, goal) if may_leave else None
@@ -91,7 +91,7 @@ class Suggester:
         if len(tried) >= self._n_start and self._space.width and _is_informative(Y):
             search = partial(self._search.ranked_rows, self._domain, rng=rng)
             with tuner_settings():
-                whole = self._believer.beliefs(self._domain, X, Y, pending)
+                whole = self._modeller.posteriors(self._domain, X, Y, pending)
                 if self._explorer is None:
                     rows = search(*whole)[0]
                 else:

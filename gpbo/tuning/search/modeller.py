@@ -16,7 +16,7 @@ from gpbo.tuning.model.surrogate import (
     Outcome,
     Surrogate,
 )
-from gpbo.tuning.search.acquisition import Beliefs
+from gpbo.tuning.search.acquisition import Posteriors
 from gpbo.tuning.search.hypervolume import front_of
 from gpbo.tuning.space.domain import Domain
 from gpbo.tuning.space.encoding import Space
@@ -36,7 +36,7 @@ class Leads(NamedTuple):
     surrogate: Surrogate  # of that objective
 
 
-class Believer:
+class Modeller:
     """Keeps one study's models, so that each fit starts from the last."""
 
     def __init__(self, space: Space, goal: Goal) -> None:
@@ -44,9 +44,9 @@ class Believer:
         self._fitters = [Fitter(Outcome.over(space, goal, name)) for name in goal.names]
         self._success = SuccessFitter(space)
 
-    def beliefs(
+    def posteriors(
         self, domain: Domain, X: np.ndarray, Y: np.ndarray, pending: np.ndarray
-    ) -> tuple[Beliefs, Leads]:
+    ) -> tuple[Posteriors, Leads]:
         """Given the goal's (n, outcomes) losses at rows X, and the rows that are running."""
         space, count = domain.space, len(self._goal.objectives)
         extent, succeeded = Extent.of(space, X), np.isfinite(Y[:, 0])
@@ -58,9 +58,9 @@ class Believer:
         bounds = self._goal.bounds(Y)
         is_valid = domain.is_eligible(rows) & _is_within(Y, bounds)
         surrogates, means = self._fit(points[succeeded], Y, is_valid, room=len(unseen))
-        pretended = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
+        fantasies = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
 
-        awaited = pretended[: len(pending)]
+        awaited = fantasies[: len(pending)]
         if space.held:  # what there is to beat is what each result would be at the held values
             rows = space.snap(rows)
             is_valid = domain.is_eligible(rows)
@@ -75,19 +75,21 @@ class Believer:
         if count == 1 and not self._goal.limits and is_valid.any():
             awaited[:] = awaited.clip(means[is_valid].min())
         reached = np.vstack([means[is_valid], awaited[_is_within(awaited, bounds)]])[:, :count]
-        eagerness, reached = float(len(reached) > 0), np.vstack([reached, worst])
+        gain_weight, reached = float(len(reached) > 0), np.vstack([reached, worst])
         if count == 1:
-            to_beat = reached.min() - _least_gain(Y[is_valid, 0], surrogates[0])
+            incumbent = reached.min() - _least_gain(Y[is_valid, 0], surrogates[0])
         else:
-            to_beat = front_of(reached, worst, [each.gp.warp for each in surrogates[:count]])
+            incumbent = front_of(reached, worst, [each.gp.warp for each in surrogates[:count]])
 
-        posteriors = [s.pretending(unseen, z) for s, z in zip(surrogates, pretended.T, strict=True)]
-        beliefs = Beliefs(
+        outcomes = [
+            s.with_fantasies(unseen, z) for s, z in zip(surrogates, fantasies.T, strict=True)
+        ]
+        posteriors = Posteriors(
             extent,
-            jax.tree.map(lambda *leaves: np.array(leaves), *posteriors),
-            to_beat,
+            jax.tree.map(lambda *leaves: np.array(leaves), *outcomes),
+            incumbent,
             bounds if self._goal.limits else None,
-            eagerness,
+            gain_weight,
             None if succeeded.all() else self._success.fit(points, succeeded),
             CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
         )
@@ -95,7 +97,7 @@ class Believer:
         scales = np.minimum(scales * extent.width, 1.0)
         reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
         weights = _weights(means, count, is_valid, bounds)
-        return beliefs, Leads(rows, weights, reach, Y[weights.argmax(), 0], surrogates[0])
+        return posteriors, Leads(rows, weights, reach, Y[weights.argmax(), 0], surrogates[0])
 
     def _fit(
         self, points: np.ndarray, Y: np.ndarray, is_valid: np.ndarray, room: int
