@@ -166,15 +166,6 @@ class Choice(Parameter):
     def from_unit(self, uniform: np.ndarray) -> np.ndarray:
         return self._to_coordinates(np.floor(uniform * self.size))
 
-    def neighbours(self, coordinate: float) -> np.ndarray:
-        """Every other option or, in order, the nearest and then ever fewer on either side."""
-        here = int(self.index_at(np.array(coordinate)))
-        if not self.ordered:
-            return np.delete(self.all_coordinates(), here)
-        jumps = np.r_[1:8, 2 ** np.arange(3, self.size.bit_length() + 1)]
-        indices = np.unique(np.clip([here - jumps, here + jumps], 0, self.size - 1))
-        return self._to_coordinates(indices[indices != here])
-
     def all_coordinates(self) -> np.ndarray:
         return self._to_coordinates(np.arange(self.size, dtype=float))
 
@@ -279,14 +270,6 @@ class Mixture(Parameter):
 
     def from_unit(self, uniform: np.ndarray) -> np.ndarray:
         return -np.log1p(-uniform)  # exponential draws over their sum are uniform on the simplex
-
-    def neighbours(self, coordinate: np.ndarray) -> np.ndarray:
-        """One step taken from a component and given to another; none without a step."""
-        each = np.eye(len(self.components))
-        if self.step is None:
-            return each[:0]
-        moves = [to - each[k] for k in np.flatnonzero(coordinate) for to in np.delete(each, k, 0)]
-        return coordinate + np.array(moves) / self._n_steps
 
     def all_coordinates(self) -> np.ndarray:
         bars = len(self.components) - 1

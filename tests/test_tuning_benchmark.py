@@ -3,12 +3,13 @@
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from benchmarks.tuning import outcome_problems, regret
+from benchmarks.tuning import outcome_problems, regret, rules
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,6 +21,7 @@ ROOT = Path(__file__).parents[1]
         ("speed", "long study"),
         ("outcomes", "Gardner"),
         ("tasks", "yield without noise, holds at 3 runs"),
+        ("rules", "| limit moved off a tie | +"),
         ("basins", "the global basin in 1 seeds"),
     ],
 )
@@ -88,6 +90,15 @@ def test_a_held_out_problem_has_its_minimum_in_every_seeds_space(name):
         assert problem.minimum == pytest.approx(polished.fun, abs=1e-5)
         for p, x in zip(problem.space.values(), source.minimizer, strict=True):
             assert x in map(float, p.values) if hasattr(p, "values") else p.low <= x <= p.high
+
+
+@pytest.mark.parametrize("title", rules.RULES)
+def test_a_rule_is_switched_off_and_back_on(title):
+    target = f"gpbo.tuning.{rules.RULES[title].target}"
+    on = resolve_name(target)
+    with rules.switched_off(rules.RULES[title]):
+        assert resolve_name(target) != on
+    assert resolve_name(target) == on
 
 
 def test_a_lucky_draw_is_scored_by_its_true_value():

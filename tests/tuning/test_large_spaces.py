@@ -18,19 +18,13 @@ def test_many_options_are_not_all_scored_and_the_best_are_still_combined(monkeyp
     X[:6, 0], X[6:12, 1] = 7777, 4242
     y = -np.sum(np.isin(X, [7777, 4242]), axis=1) + 0.01 * rng.standard_normal(60)
 
-    def counted(self, beliefs, points):
+    def counted(self, posteriors, points):
         scored.append(len(points))
-        return costs(self, beliefs, points)
+        return costs(self, posteriors, points)
 
     monkeypatch.setattr(InnerSearch, "_costs", counted)
     assert Suggester(space, 0).suggest(X, y, X[:0], 60).tolist() == [7777, 4242]
     assert sum(scored) < 1500
-
-
-def test_ordered_options_have_few_neighbours_which_reach_both_ends():
-    choice = Choice(range(10_000), ordered=True)
-    reached = choice.decode_all(choice.neighbours(choice.encode(5000)))
-    assert len(reached) < 40 and {0, 4999, 5001, 9999} <= {*reached} and 5000 not in reached
 
 
 @pytest.mark.parametrize(

@@ -86,16 +86,6 @@ def test_fixed_parameters_have_no_coordinate():
     assert MIXED.size == math.inf
 
 
-def test_neighbours_differ_in_one_discrete_parameter():
-    space = Space({"x": Real(0, 1), "n": Integer(0, 9), "c": Choice(["a", "b", "c"])})
-    rows = space.neighbours(space.encode({"x": 0.5, "n": 1, "c": "b"}))
-    assert [tuple(space.decode(row).values()) for row in rows] == [
-        *[(0.5, n, "b") for n in (0, 2, 3, 5, 9)],
-        (0.5, 1, "a"),
-        (0.5, 1, "c"),
-    ]
-
-
 @pytest.mark.parametrize(
     ("build", "message"),
     [

@@ -1,1 +1,1 @@
-"""What is believed about an outcome, and about success: priors, warps, fits and averages."""
+"""The GP of an outcome, and of success: priors, warps, fits and averages."""

@@ -63,12 +63,11 @@ def prior_kernel(is_choice: tuple[bool, ...], gain: Gamma | None) -> "TunerKerne
     columns = [Column(k, 0.5, spreads[k], int(it)) for k, it in enumerate(is_choice)]
     numbers = [column.name for column in columns if not column.n_levels]
     scales = np.log(LENGTH_SCALE * spreads * np.sqrt(12 * len(spreads)))
-    tied, own = [Additive(), Matern()], [SquaredExponential()]
+    tied: list[Kernel] = [Additive(), Matern()]
+    own: list[Kernel] = [SquaredExponential()]
     if numbers:
-        tied, own = (
-            [Linear(inputs=numbers), *tied],
-            [*own, Parabolas(inputs=numbers, center=1 / 12)],
-        )
+        tied.insert(0, Linear(inputs=numbers))
+        own.append(Parabolas(inputs=numbers, center=1 / 12))
     return TunerKernel(
         plane=_log_normal(-1.0, 2.0),
         curves=_log_normal(-1.0, 2.0),

@@ -120,7 +120,7 @@ class Surrogate(NamedTuple):
         return self.gp.mean + self.conditioned.mean(points) if len(points) else np.empty(0)
 
     def with_fantasies(self, points: np.ndarray, z: np.ndarray) -> Conditioned:
-        """The kriging believer: the posterior as if z were known too, which ends curiosity there."""
+        """The kriging believer: the posterior if these values were known too."""
         if not len(points):
             return self.conditioned
         noise = self.gp.noise.variance
@@ -162,7 +162,7 @@ class Fitter:
         return Surrogate(gp, kernel.scales.value, units, points, z, conditioned, means)
 
     def _steps_due(self, y: np.ndarray) -> tuple[int, int] | None:
-        """How many optimizer steps to take from a warm and a cold start; None if the last fit will still do."""
+        """The optimizer's steps from a warm and a cold start; None if the last fit will do."""
         if y.min() == y.max():  # a fit would conclude that there is nothing to find
             self._fitted_values = y[:0]
             return 0, 0

@@ -61,15 +61,15 @@ def extended(warp: Warp, u: np.ndarray) -> np.ndarray:
 def learnable_warp(u: np.ndarray, reluctance: float) -> Warp:
     """The warp of these values, which pays `reluctance` nats for each e-fold off a shift."""
     levels = np.unique(u)
-    smallest, inner = np.full(2, IDENTITY_SHIFT), np.array([0.0, 1.0])
+    smallest = np.full(2, IDENTITY_SHIFT)
     if len(levels) > 2:
-        # A shift stays above a tenth of the nearest quartile, or it would single out a few values.
+        # A shift stays above a tenth of the nearest quartile, or the likelihood would single out a
+        # few values: the slope at an end grows without limit as its shift shrinks.
         quartile = len(levels) // 4 + 1
         smallest = np.maximum(0.1 * np.array([levels[quartile], 1 - levels[-1 - quartile]]), 1e-100)
-        inner = levels[[1, -2]]
     start = np.maximum([np.median(u), 1 - np.median(u)], smallest)
     shifts = Hyperparameter(start, smallest, IDENTITY_SHIFT, Gamma(reluctance, 0.0))
-    return StandardizingWarp(anchors=np.array([0.0, 1.0]), shifts=shifts, inner=inner)
+    return StandardizingWarp(anchors=np.array([0.0, 1.0]), shifts=shifts)
 
 
 @jax.tree_util.register_dataclass
@@ -77,7 +77,6 @@ def learnable_warp(u: np.ndarray, reluctance: float) -> Warp:
 class StandardizingWarp(Warp):
     """Gives the training values a mean of 0 and a variance of 1, whatever its shifts."""
 
-    inner: Any = (0.0, 1.0)  # the second lowest and the second highest u
     centre: Any = 0.0
     std: Any = 1.0
 
@@ -91,12 +90,7 @@ class StandardizingWarp(Warp):
         return (super().apply(y) - self.centre) / self.std
 
     def slope(self, y: Any) -> Any:
-        """The lowest and highest values get the slope of their neighbours.
-
-        They set the ends of the warp, so its slope there grows without limit as a shift shrinks.
-        Counting that would be spurious evidence for a warp.
-        """
-        return super().slope(y.clip(*self.inner)) / self.std
+        return super().slope(y) / self.std
 
     def invert(self, z: np.ndarray) -> np.ndarray:
         return super().invert(self.centre + self.std * z)

@@ -13,9 +13,7 @@ from gpbo.tuning.search.acquisition import Posteriors
 from gpbo.tuning.search.modeller import Leads, Modeller
 from gpbo.tuning.space.domain import Domain
 
-Search = Callable[
-    [Posteriors, Leads], tuple[np.ndarray, np.ndarray]
-]  # rows, and −log of their gains
+Search = Callable[[Posteriors, Leads], tuple[np.ndarray, np.ndarray]]  # rows, and their costs
 Landscape = Callable[[np.ndarray], np.ndarray]  # the posterior mean at rows, in warped units
 
 SPENT, LEVEL = 3e-5, 1e-3  # in warped units: a gain too small to seek, and a rise that is none

@@ -4,10 +4,10 @@ The room that nothing beats yet, up to a reference point, is cut into boxes. A r
 ∏ₖ (upperₖ − max(lowerₖ, yₖ))₊ from each. The objectives are independent, so the expectation is a
 product too, and each factor is ∫ P(yₖ < t) dt across the box (Yang et al., 2019).
 
-Posteriors are taken as Student's t with four degrees of freedom: a front always has a small, sure gain
-to offer, for which a Gaussian would pass over a better front where it wrongly expects none. They
-are in warped units, while volume counts in the objectives' own. Between two neighbouring corners
-the warp is taken as straight.
+Posteriors are taken as Student's t with four degrees of freedom: a front always has a small, sure
+gain to offer, for which a Gaussian would pass over a better front where it wrongly expects none.
+They are in warped units, while volume counts in the objectives' own. Between two neighbouring
+corners the warp is taken as straight.
 """
 
 from collections.abc import Sequence
@@ -75,13 +75,17 @@ def unbeaten_boxes(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lower[largest], upper[largest]
 
 
+def _shortfall(z: Array) -> Array:
+    """The integral of the t's distribution function, (z + √(z² + 4))² / 4√(z² + 4), stably."""
+    return jnp.exp(2 * jnp.arcsinh(z / 2)) / jnp.sqrt(z**2 + 4)
+
+
 def expected_hypervolume_gain(front: Front, mean: Array, stdev: Array) -> Array:
     """At m points, from the (outcomes, m) posterior moments there, objectives first."""
     count = len(front.edges)
     mean, stdev = mean[:count, None], stdev[:count, None]
     z = (front.edges[:, :, None] - mean) / stdev
-    # The integral of the t's distribution function, (z + √(z² + 4))² / 4√(z² + 4), stably.
-    below = stdev * jnp.exp(2 * jnp.arcsinh(z / 2)) / jnp.sqrt(z**2 + 4)
+    below = stdev * _shortfall(z)
     cells = front.slopes[:, :, None] * jnp.diff(below, axis=1, prepend=0.0)
     reached = jnp.pad(jnp.cumsum(cells, axis=1), ((0, 0), (1, 0), (0, 0)))
     volumes: Any = 1.0

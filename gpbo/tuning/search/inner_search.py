@@ -1,7 +1,7 @@
 """The inner search: which valid rows have the lowest cost?
 
-Cheap candidates pick the starts, gradients refine the numbers, and moves to neighbours settle the
-integers and choices. A space of few points, or a table of them, is simply scored whole.
+Cheap candidates pick the options and the starts, and gradients refine the numbers. A space of few
+points, or a table of them, is simply scored whole.
 """
 
 from functools import partial
@@ -23,7 +23,6 @@ BATCH = 510  # points are scored in batches of one size, which needs one compila
 FAMILY_SIZE = BATCH // 3  # three families of candidates fill one batch
 STARTS_PER_FAMILY = 3
 DESCENT_STEPS = 25
-LOCAL_STEPS = 4
 EDGE_ROUNDS, EDGE_POINTS, EDGE_HALVINGS = 3, 32, 16
 
 
@@ -71,9 +70,7 @@ class InnerSearch:
                 ends = self._descend(posteriors, starts, reach * ~on_face, _siblings(space))[0]
                 ends = domain.retreat(space.snap(np.asarray(ends)), starts, EDGE_HALVINGS)
                 rows = np.vstack([rows, ends])
-            rows, end_costs = self._local_search(
-                domain, posteriors, rows, _examples(leads, families[0])
-            )
+            end_costs = self._costs(posteriors, rows)
             for _ in range(EDGE_ROUNDS if is_at_edge else 0):
                 moved = _along_edge(domain, rows[end_costs.argmin()], families[0], leads.reach, rng)
                 rows = np.vstack([rows, moved])
@@ -85,42 +82,26 @@ class InnerSearch:
         costs = [self._cost(posteriors, batch) for batch in batches]
         return np.concatenate([np.empty(0), *costs])[: len(points)]
 
-    def _local_search(
-        self, domain: Domain, posteriors: Posteriors, rows: np.ndarray, examples: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Move the best row to a better neighbour for as long as it has one."""
-        costs = self._costs(posteriors, rows)
-        for _ in range(LOCAL_STEPS):
-            leader = costs.argmin()
-            neighbours = domain.space.neighbours(rows[leader], examples)
-            neighbours = neighbours[domain.admits(neighbours)]
-            rows = np.vstack([rows, neighbours])
-            costs = np.r_[costs, self._costs(posteriors, neighbours)]
-            if costs.argmin() == leader:
-                break
-        return rows, costs
-
 
 def _candidates(domain: Domain, leads: Leads, rng: np.random.Generator) -> np.ndarray:
     """Three families of admitted rows, as (3, FAMILY_SIZE, d)."""
     space = domain.space
-    shape = count, d = FAMILY_SIZE, space.width
-    anywhere = domain.draw(count, rng, leads.rows)
-    good = space.snap(rng.choice(leads.rows, count, p=leads.weights))
+    anywhere = domain.draw(FAMILY_SIZE, rng, leads.rows)
+    good = space.snap(rng.choice(leads.rows, FAMILY_SIZE, p=leads.weights))
     good = domain.retreat(good, anywhere, halvings=0)
-
-    # A good row with one parameter, sometimes more, drawn afresh: a jump to another basin.
-    redraw = rng.random(shape) < 0.5 / d
-    redraw[np.arange(count), rng.integers(d, size=count)] = True
-    jumped = np.where(redraw | ~space.is_active(good), anywhere, good)
-
-    near = [space.snap(rows) for rows in (_nudged(good, leads.reach, rng), jumped)]
+    near = map(space.snap, (_nudged(good, leads.reach, rng), _jumped(space, good, anywhere, rng)))
     return np.stack([anywhere, *(domain.retreat(rows, good, halvings=2) for rows in near)])
 
 
-def _examples(leads: Leads, anywhere: np.ndarray) -> np.ndarray:
-    """Rows whose options are worth trying: the best results', and a few for all the untried."""
-    return np.vstack([anywhere[:8], leads.rows[np.argsort(-leads.weights, kind="stable")]])
+def _jumped(
+    space: Space, good: np.ndarray, anywhere: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Good rows with one parameter, sometimes more, from anywhere or from another good row."""
+    count, d = good.shape
+    redraw = rng.random((count, d)) < 0.5 / d
+    redraw[np.arange(count), rng.integers(d, size=count)] = True
+    others = np.where(rng.random((count, 1)) < 0.25, rng.permutation(good), anywhere)
+    return np.where(space.is_active(good), np.where(redraw, others, good), anywhere)
 
 
 def _nudged(rows: np.ndarray, reach: np.ndarray, rng: np.random.Generator) -> np.ndarray:

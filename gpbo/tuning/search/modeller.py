@@ -73,11 +73,11 @@ class Modeller:
             is_valid &= _is_within(means, bounds)
         worst = np.nanmax(means, axis=0)[:count]
         if count == 1 and not self._goal.limits and is_valid.any():
-            awaited[:] = awaited.clip(means[is_valid].min())
+            _hold_back(awaited, means[is_valid].min())
         reached = np.vstack([means[is_valid], awaited[_is_within(awaited, bounds)]])[:, :count]
         gain_weight, reached = float(len(reached) > 0), np.vstack([reached, worst])
         if count == 1:
-            incumbent = reached.min() - _least_gain(Y[is_valid, 0], surrogates[0])
+            incumbent = reached.min()
         else:
             incumbent = front_of(reached, worst, [each.gp.warp for each in surrogates[:count]])
 
@@ -114,6 +114,11 @@ class Modeller:
         return surrogates, means
 
 
+def _hold_back(fantasies: np.ndarray, best: float) -> None:
+    """A fantasy that beat the best result would draw the rest of a batch to itself."""
+    fantasies.clip(best, out=fantasies)
+
+
 def _is_within(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return ((bounds[0] <= values) & (values <= bounds[1])).all(axis=1)
 
@@ -123,14 +128,6 @@ def _warped_bounds(bounds: np.ndarray, surrogates: list[Surrogate]) -> np.ndarra
     low, high = np.transpose([s.warped(b) for s, b in zip(surrogates, bounds.T, strict=True)])
     far = OUT_OF_SIGHT
     return np.array([low.clip(-far, far - 1), high.clip(1 - far, far)])
-
-
-def _least_gain(y: np.ndarray, surrogate: Surrogate) -> float:
-    """If the best results tie, the objective moves in steps, and under half of one is no gain."""
-    levels, counts = np.unique(y, return_counts=True)
-    if len(levels) < 2 or counts[0] < 2:
-        return 0.0
-    return np.ptp(surrogate.warped(levels[0] + np.array([0, np.diff(levels).min() / 2])))
 
 
 def _weights(means: np.ndarray, count: int, is_valid: np.ndarray, bounds: np.ndarray) -> np.ndarray:

@@ -19,7 +19,6 @@ from gpbo.tuning.space.parameter import Parameter
 Params = dict[str, Any]
 
 MOST_COORDINATES, MOST_OPTIONS = 1000, 100_000
-MOST_MOVES = 64
 
 
 class Space(Mapping[str, Parameter]):
@@ -208,22 +207,6 @@ class Space(Mapping[str, Parameter]):
         for name, column in self.columns.items():
             rows[..., column] = self[name].from_unit(rows[..., column])
         return self.snap(rows)
-
-    def neighbours(self, row: np.ndarray, examples: np.ndarray | None = None) -> np.ndarray:
-        """The (k, d) valid rows that differ from a valid row in one discrete parameter.
-
-        Of very many unordered options, only the first few among any `examples` are moved to.
-        """
-        blocks, active = [np.empty((0, len(row)))], self.is_active(row)
-        for name, column in self.columns.items():
-            if active[column].all() and name not in self.held:
-                if examples is not None and self[name].n_options > MOST_MOVES:
-                    coordinates = np.array([*dict.fromkeys(examples[:, column])][:MOST_MOVES])
-                else:
-                    coordinates = self[name].neighbours(row[column])
-                blocks.append(np.tile(row, (len(coordinates), 1)))
-                blocks[-1][:, column] = coordinates
-        return self.snap(np.concatenate(blocks))
 
     def all_rows(self, limit: float = math.inf) -> np.ndarray | None:
         """Every point as a row, or None if there are more than `limit`."""

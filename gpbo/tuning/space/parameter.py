@@ -133,10 +133,6 @@ class Parameter:
         """Coordinates that are evenly spread once snapped, from draws in [0, 1)."""
         return uniform
 
-    def neighbours(self, coordinate: Any) -> np.ndarray:
-        """The coordinates that a search may move to from a valid one, where no slope leads."""
-        raise NotImplementedError
-
     def all_coordinates(self) -> np.ndarray:
         """The coordinate of every value, if there are finitely many."""
         raise NotImplementedError

@@ -107,15 +107,6 @@ class Range(Parameter):
             return np.clip(coordinates, 0.0, float(self.size > 1))
         return self._step_coordinates(self._step_indices(coordinates))
 
-    def neighbours(self, coordinate: float) -> np.ndarray:
-        """Those 1, 2, 4, ... steps away on either side; none without a step."""
-        if self.step is None:
-            return np.empty(0)
-        here = self._step_indices(np.array([coordinate]))[0]
-        jumps = 2.0 ** np.arange(math.ceil(math.log2(self.size)))
-        indices = np.unique(np.clip([here - jumps, here + jumps], 0, float(self.size - 1)))
-        return self._step_coordinates(indices[indices != here])
-
     def all_coordinates(self) -> np.ndarray:
         if self.step is None:
             return np.zeros(1)
