@@ -411,39 +411,22 @@ def minimize(
     space: Mapping[str, Parameter],
     n_trials: int | None = None,
     *,
-    seed: int | None = None,
-    path: FilePath | None = None,
-    direction: Direction = "minimize",
-    allowed: Rule | None = None,
-    limits: Limits | None = None,
-    noise_std: NoiseStd | None = None,
-    start: Iterable[Params] = (),
-    acquisition: Acquisition | None = None,
-    suggester: MakeSuggester = gp_suggester,
     n_parallel: int | None = None,
     executor: Executor | None = None,
     timeout: float | None = None,
     trial_timeout: float | None = None,
     callback: Callback | None = None,
     progress: bool = True,
+    **options: Any,
 ) -> Study:
-    """Create or resume a `Study`, run `Study.optimize` on it, and return it."""
+    """Create or resume `Study(space, **options)`, run `Study.optimize` on it, and return it.
+
+    Options: seed, path, direction, allowed, limits, noise_std, start, acquisition, suggester.
+    """
     # Before a file is created.
     _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
     choose_workers(n_parallel, executor, trial_timeout)
-    study = Study(
-        space,
-        seed,
-        path,
-        direction,
-        allowed=allowed,
-        limits=limits,
-        noise_std=noise_std,
-        start=start,
-        acquisition=acquisition,
-        suggester=suggester,
-    )
-    return study.optimize(
+    return Study(space, **options).optimize(
         objective,
         n_trials,
         n_parallel=n_parallel,

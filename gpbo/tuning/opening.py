@@ -49,7 +49,7 @@ def open_study(
             "path."
         )
     records = Records(storage, rule)
-    if revised(storage.settings) != storage.settings or records.rule_disagrees() or start:
+    if revised(storage.settings) != storage.settings or records.verdicts_due() or start:
         with storage.writing():
             old = storage.settings
             if (new := revised(old)) != old:

@@ -138,13 +138,9 @@ class Records:
         self._warn_of(new)
         return new
 
-    def rule_disagrees(self) -> bool:
-        """Whether the rule's verdict on some trial is not the stored one."""
-        return bool(self._verdicts_due())
-
     def judge_anew(self) -> None:
         """Store the rule's verdicts."""
-        for old, new in self._verdicts_due():
+        for old, new in self.verdicts_due():
             self._storage.save(_withdrawn(new, old))
 
     def carry_over(self, space: Space, fill: Params) -> None:
@@ -193,7 +189,8 @@ class Records:
             for name in parents & trial.params.keys() & space.keys()
         )
 
-    def _verdicts_due(self) -> list[tuple[Trial, Trial]]:
+    def verdicts_due(self) -> list[tuple[Trial, Trial]]:
+        """Each trial on which the rule disagrees with the stored verdict, before and after."""
         space, trials = self._storage.space, self._storage.trials
         pairs = ((t, self._judged(t, space)) for t in trials if t.status != "cancelled")
         return [(old, new) for old, new in pairs if new.allowed != old.allowed]

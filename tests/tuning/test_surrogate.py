@@ -66,7 +66,7 @@ def test_only_values_beyond_a_cliff_are_capped():
 
 
 def fitted(y):
-    return Fitter(OUTCOME).fit(X, y, ranks=y)
+    return Fitter(OUTCOME).fit(X, y, ranks=y, size=64)
 
 
 def warped(y):

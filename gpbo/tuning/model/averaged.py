@@ -26,7 +26,7 @@ from gpbo.tuning.model.surrogate import (
 )
 from gpbo.tuning.model.values import Units, extended
 
-NOISE_STARTS = (1e-3, 0.5)  # the results are nearly exact, or half noise
+NOISE_STARTS = np.array([1e-3, 0.5])  # the results are nearly exact, or half noise
 EXACT = 1e-10  # the noise variance of results that show none
 DRAWS_TIMES_ROWS, FEWEST_DRAWS, THINNING = 64 * 64, 8, 3  # many results leave little to average
 _NORMAL_GRID = ndtri((np.arange(64) + 0.5) / 64)
@@ -109,15 +109,12 @@ def _posterior_gps(
 ) -> list[GP]:
     """Draws of the hyperparameters, from a chain that starts at their mode."""
     prior, rows = outcome.problem(points, u, units, REPORTING)
-    starts = [prior] if outcome.noise_std else [_with_noise(prior, v) for v in NOISE_STARTS]
+    noises = [replace(prior.noise.variance, value=start) for start in NOISE_STARTS]
+    starts = [prior] if outcome.noise_std else [prior.with_noise(variance=it) for it in noises]
     optima = [optimized(gp, rows, FIRST_STEPS) for gp in starts]
     mode = _with_warp_held(max(optima, key=lambda optimum: optimum.log_posterior).gp)
     rng = np.random.default_rng(0)
     return posterior_draws(mode, solver_for(rows), rows, THINNING * count, rng)[::THINNING]
-
-
-def _with_noise(gp: GP, variance: float) -> GP:
-    return gp.with_noise(variance=replace(gp.noise.variance, value=np.float64(variance)))
 
 
 def _with_warp_held(gp: GP) -> GP:

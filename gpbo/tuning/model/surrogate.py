@@ -106,10 +106,9 @@ class Surrogate(NamedTuple):
     gp: GP
     scales: np.ndarray  # the ARD length scales
     units: Units
-    points: np.ndarray
-    z: np.ndarray
+    rows: Rows  # in warped units, with the noise as their variance
     conditioned: Conditioned  # of the kernel and the mean alone
-    means: np.ndarray  # at every result, of which `points` may hold only some
+    means: np.ndarray  # at every result, of which `rows` may hold only some
 
     def warped(self, y: np.ndarray) -> np.ndarray:
         """Any values in warped units."""
@@ -123,9 +122,8 @@ class Surrogate(NamedTuple):
         """The kriging believer: the posterior if these values were known too."""
         if not len(points):
             return self.conditioned
-        noise = self.gp.noise.variance
-        noises = np.r_[np.full(len(self.z), noise), np.full(len(z), min(noise, 1e-6))]
-        rows = Rows.of(np.vstack([self.points, points]), np.r_[self.z, z], noises)
+        fantasies = Rows.of(points, z, min(self.gp.noise.variance, 1e-6))
+        rows = jax.tree.map(lambda *parts: np.concatenate(parts), self.rows, fantasies)
         return Exact(len(self.conditioned.support)).condition(self.conditioned.gp, rows)[0]
 
 
@@ -139,9 +137,7 @@ class Fitter:
         self._count_at_cold_start = 0
 
     @tuner_settings()
-    def fit(
-        self, points: np.ndarray, y: np.ndarray, ranks: np.ndarray, size: int | None = None
-    ) -> Surrogate:
+    def fit(self, points: np.ndarray, y: np.ndarray, ranks: np.ndarray, size: int) -> Surrogate:
         """Fit finite values y, padded to `size`. Of very many, those of lowest rank come first."""
         kept = representatives(ranks, MAX_CONDITIONED, MAX_CONDITIONED // 2)
         u, units = self._outcome.scaled(y)
@@ -153,13 +149,11 @@ class Fitter:
 
         # Warped here, since a fantasy may lie where no u does.
         means = gp.warp.apply(u)
-        points, z, noise = points[kept], means[kept], gp.noise.variance
-        bare = GP(Gaussian(0.0), gp.kernel, mean=gp.mean)
-        rows = Rows.of(points, z, noise)
-        conditioned, _ = (Exact(size) if size else solver_for(rows)).condition(bare, rows)
-        means[kept] -= noise * np.asarray(conditioned.posterior.alpha)[: len(z)]
+        rows = Rows.of(points[kept], means[kept], gp.noise.variance)
+        conditioned, _ = Exact(size).condition(GP(Gaussian(0.0), gp.kernel, mean=gp.mean), rows)
+        means[kept] -= rows.variance * np.asarray(conditioned.posterior.alpha)[: len(kept)]
         kernel: Any = self._mode.kernel
-        return Surrogate(gp, kernel.scales.value, units, points, z, conditioned, means)
+        return Surrogate(gp, kernel.scales.value, units, rows, conditioned, means)
 
     def _steps_due(self, y: np.ndarray) -> tuple[int, int] | None:
         """The optimizer's steps from a warm and a cold start; None if the last fit will do."""

@@ -16,7 +16,7 @@ from gpbo.core.compilation import quick_jit
 from gpbo.core.linalg import pad_rows
 from gpbo.tuning.search.acquisition import Acquisition, Posteriors, cost
 from gpbo.tuning.search.modeller import Leads
-from gpbo.tuning.space.domain import Domain
+from gpbo.tuning.space.domain import FEW, Domain
 from gpbo.tuning.space.encoding import Space
 
 BATCH = 510  # points are scored in batches of one size, which needs one compilation
@@ -37,7 +37,7 @@ class InnerSearch:
         self, domain: Domain, posteriors: Posteriors, leads: Leads, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Valid rows and their costs, lowest first. The runners-up serve if the winner is taken."""
-        if domain.listed is not None and domain.is_scored_whole:
+        if domain.listed is not None and (domain.space.is_table or len(domain.listed) <= FEW):
             rows, costs = domain.listed, self._costs(posteriors, domain.listed)
         else:
             rows, costs = self._search(domain, posteriors, leads, rng)
@@ -58,20 +58,17 @@ class InnerSearch:
         leaders = np.argsort(costs.reshape(families.shape[:2]))[:, :STARTS_PER_FAMILY]
         starts = np.vstack([family[best] for family, best in zip(families, leaders, strict=True)])
         reach = leads.reach * space.is_active(starts)
-        rows, end_costs = map(
-            np.asarray, self._descend(posteriors, starts, reach, _siblings(space))
-        )
+        rows, end_costs = self._descend(posteriors, starts, reach, _siblings(space))
         if domain.rule is not None or not space.is_continuous.all():
             ends = space.snap(rows)
             rows = domain.retreat(ends, starts, EDGE_HALVINGS)
-            is_at_edge = (rows != ends).any()
-            on_face = domain.is_on_face(starts) & (rows != ends).any(axis=1)[:, None]
-            if on_face.any():  # the rule may admit that face alone, so descend within it too
+            is_at_edge = (rows != ends).any(axis=1)
+            if (on_face := domain.is_on_face(starts) & is_at_edge[:, None]).any():
+                # The rule may admit that face alone, so descend within it too.
                 ends = self._descend(posteriors, starts, reach * ~on_face, _siblings(space))[0]
-                ends = domain.retreat(space.snap(np.asarray(ends)), starts, EDGE_HALVINGS)
-                rows = np.vstack([rows, ends])
+                rows = np.vstack([rows, domain.retreat(space.snap(ends), starts, EDGE_HALVINGS)])
             end_costs = self._costs(posteriors, rows)
-            for _ in range(EDGE_ROUNDS if is_at_edge else 0):
+            for _ in range(EDGE_ROUNDS if is_at_edge.any() else 0):
                 moved = _along_edge(domain, rows[end_costs.argmin()], families[0], leads.reach, rng)
                 rows = np.vstack([rows, moved])
                 end_costs = np.r_[end_costs, self._costs(posteriors, moved)]

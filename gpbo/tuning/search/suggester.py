@@ -104,8 +104,10 @@ class Suggester:
             row = self._first_not_among(self._sobol_rows(number), tried)
         if row is None:
             row = self._far_from(tried, rng)
-        if row is None and self._may_repeat:
-            row = self._first_not_among(self._least_tried(tried, rng), failed)
+        if row is None and self._may_repeat:  # the least tried point, then
+            rows = self._the_rest(tried, rng)
+            counts = [(tried == row).all(axis=1).sum() for row in rows]
+            row = self._first_not_among(rows[np.argsort(counts, kind="stable")], failed)
         return row
 
     def _sobol_rows(self, number: int) -> np.ndarray:
@@ -138,10 +140,6 @@ class Suggester:
         if self._first_not_among(rows, tried) is None and not len(self._domain.pool):
             raise ValueError(NONE_ADMITTED)  # the rest is not used up, only out of reach
         return rows
-
-    def _least_tried(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        rows = self._the_rest(tried, rng)
-        return rows[np.argsort([(tried == row).all(axis=1).sum() for row in rows], kind="stable")]
 
     def _follow_acquisition(self) -> None:
         """Compile the user's acquisition again if it now computes something else."""

@@ -85,11 +85,6 @@ class Domain:
             )
         return admitted
 
-    @property
-    def is_scored_whole(self) -> bool:
-        """Whether the best point is found by scoring all of `listed`."""
-        return self.listed is not None and (self.space.is_table or len(self.listed) <= FEW)
-
     def draw(self, count: int, rng: np.random.Generator, known: np.ndarray) -> np.ndarray:
         """Admitted rows from all over. Any among the `known` rows help where they are rare."""
         if self.listed is not None:
