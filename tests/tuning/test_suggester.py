@@ -118,9 +118,11 @@ def test_a_first_success_is_followed_up():
     assert np.nanmin(y) < y[15] / 2
 
 
-def test_failures_by_chance_do_not_hide_the_optimum():
-    rng = np.random.default_rng(0)
-    assert miss(*run(lambda row: np.nan if rng.random() < 0.25 else bowl(row), 40)) < 0.01
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_failures_by_chance_do_not_hide_the_optimum(seed):
+    rng = np.random.default_rng(seed)
+    X, y = run(lambda row: np.nan if rng.random() < 0.25 else bowl(row), 40, seed=seed)
+    assert miss(X, y) < 0.01
 
 
 def test_nothing_but_failures_keeps_exploring():

@@ -14,7 +14,7 @@ from gpbo.core.hyperparameters import resolved
 from gpbo.core.predictive import Predictive
 from gpbo.core.process import GP, Rows
 from gpbo.core.solvers.posterior import predict
-from gpbo.tuning.model.prior import REPORTING, prior_gp
+from gpbo.tuning.model.prior import SCEPTICAL, prior_gp
 from gpbo.tuning.model.surrogate import (
     FIRST_STEPS,
     MAX_CONDITIONED,
@@ -46,7 +46,7 @@ class Averaged:
         else:
             # Equal results have no scale but their size. A fit would shrink all doubt to nothing.
             self._units = self._units._replace(half=abs(y[0]) / 2 or 0.5)
-            gps = [prior_gp(outcome.is_choice, REPORTING, known_variance=EXACT)]
+            gps = [prior_gp(outcome.is_choice, SCEPTICAL, known_variance=EXACT)]
         self._warp = resolved(gps[0].warp).calibrated(u[kept], True)
         self._draws = [solver_for(rows).condition(gp, rows)[0] for gp in gps]
         self._z = self._warp.apply(u)
@@ -108,7 +108,7 @@ def _posterior_gps(
     outcome: Outcome, points: np.ndarray, u: np.ndarray, units: Units, count: int
 ) -> list[GP]:
     """Draws of the hyperparameters, from a chain that starts at their mode."""
-    prior, rows = outcome.problem(points, u, units, REPORTING)
+    prior, rows = outcome.problem(points, u, units, SCEPTICAL)
     noises = [replace(prior.noise.variance, value=start) for start in NOISE_STARTS]
     starts = [prior] if outcome.noise_std else [prior.with_noise(variance=it) for it in noises]
     optima = [optimized(gp, rows, FIRST_STEPS) for gp in starts]

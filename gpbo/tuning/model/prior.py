@@ -36,8 +36,9 @@ class Hyperpriors(NamedTuple):
 
 # A search loses little by chasing noise, and much by smoothing a narrow optimum away.
 SEARCHING = Hyperpriors(Gamma(-0.1, 2.0), None, 0.3)
-# A report must allow that there is nothing but noise, until the results show otherwise.
-REPORTING = Hyperpriors(Gamma(0.4, 0.5), Gamma(0.3, 0.1), 1.0)
+# A report must allow that there is nothing but noise, until the results show otherwise. So must the
+# model of success, or a few failures by chance would wall off the optimum.
+SCEPTICAL = Hyperpriors(Gamma(0.4, 0.5), Gamma(0.3, 0.1), 1.0)
 
 
 def prior_gp(

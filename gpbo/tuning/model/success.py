@@ -15,7 +15,7 @@ from gpbo.core.process import GP, Rows
 from gpbo.core.propagation import sites_under
 from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.core.warp import Warp
-from gpbo.tuning.model.prior import SEARCHING, prior_gp
+from gpbo.tuning.model.prior import SCEPTICAL, prior_gp
 from gpbo.tuning.model.surrogate import choices_of, optimized, solver_for, tuner_settings
 from gpbo.tuning.space.encoding import Space
 
@@ -53,7 +53,7 @@ class SuccessFitter:
         n_new, self._count = len(points) - self._count, len(points)
         steps = WARM_STEPS if n_new else 0
         if not 0 <= n_new <= len(points) / 3:  # the last fit, if any, says little about these data
-            gp, warp = prior_gp(self._is_choice, SEARCHING), Warp(limits=(FAILURE, SUCCESS))
+            gp, warp = prior_gp(self._is_choice, SCEPTICAL), Warp(limits=(FAILURE, SUCCESS))
             self._gp = gp._replace(likelihood=Interval(gp.noise, SUCCESS - FAILURE), warp=warp)
             steps = COLD_STEPS
         vague = Moments(np.zeros(len(kept)), np.ones(len(kept)))
