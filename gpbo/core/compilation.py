@@ -1,10 +1,11 @@
 """Compiling: quickly, within bounded memory, and anew when a user's function was edited."""
 
-import functools
 import hashlib
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,10 +13,11 @@ import numpy as np
 
 from gpbo.core.interrupts import ctrl_c
 
-# A program holds a few megabytes, and up to some hundred of the 65,530 memory mappings that Linux
-# allows a process. A search for a kernel needs about 60 at once.
-MAX_PROGRAMS = 128
+# A program holds a few megabytes, and up to 650 of the 65,530 memory mappings that Linux allows a
+# process. A search for a kernel needs about 50 at once.
+MAX_PROGRAMS = 96
 programs: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()  # least recently used first
+_lock = threading.Lock()
 
 
 class quick_jit:
@@ -32,16 +34,19 @@ class quick_jit:
         leaves, structure = jax.tree.flatten(arguments)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return self._function(*arguments)  # as part of a larger program
-        key = self, structure, *(getattr(leaf, "shape", ()) for leaf in leaves)
-        if program := programs.pop(key, None):
-            programs[key] = program
-            return program(*arguments)
-        while len(programs) >= MAX_PROGRAMS:
-            programs.popitem(last=False)
-        with ctrl_c(hold=True):
-            # JAX keeps compiled code for as long as its function lives, so each gets a new one.
-            program = jax.jit(functools.partial(self._function), compiler_options=_options())
-            programs[key] = program
+        kinds = [
+            (getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves
+        ]
+        key: Hashable = self, structure, tuple(kinds)
+        with _lock:
+            if is_new := key not in programs:
+                # JAX keeps compiled code for as long as its function lives, so each gets a new one.
+                programs[key] = jax.jit(partial(self._function), compiler_options=_options())
+            programs.move_to_end(key)
+            program = programs[key]
+            if len(programs) > MAX_PROGRAMS:
+                programs.popitem(last=False)
+        with ctrl_c(hold=True) if is_new else nullcontext():
             return program(*arguments)
 
 

@@ -40,8 +40,8 @@ def maximize(
     def propagated(gp: GP, rows: Rows, n_iter: int) -> Optimum:
         with np.errstate(invalid="ignore"):  # a kernel may fail to factorize
             rows, _, log_likelihood = propagate(gp, solver, rows)
-        value = np.nan_to_num(log_likelihood + float(compiled_log_prior(gp)), nan=-np.inf)
-        return Optimum(gp, rows, value, False, n_iter)
+        value = float(log_likelihood) + float(compiled_log_prior(gp))
+        return Optimum(gp, rows, value if np.isfinite(value) else -np.inf, False, n_iter)
 
     with blas_threads(solver.matrix_rows(len(rows.y))):
         if not gp.needs_sites(rows).any():
@@ -51,7 +51,8 @@ def maximize(
             steps = min(_STEPS_ON_SITES, max_iter - best.n_iter)
             moved = _lbfgs(best.gp, solver, best.rows, tolerance, steps, -np.inf)
             moved = propagated(moved.gp, best.rows, best.n_iter + max(moved.n_iter, 1))
-            converged = not moved.log_posterior > best.log_posterior + enough
+            gain = moved.log_posterior - best.log_posterior
+            converged = not gain > enough or moved.log_posterior + 5 * gain < to_beat
             best = max(best, moved, key=lambda it: it.log_posterior)._replace(converged=converged)
         return best
 

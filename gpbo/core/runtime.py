@@ -10,7 +10,6 @@ from contextlib import ExitStack
 import jax
 import psutil
 import scipy.linalg  # noqa: F401  # loads the LAPACK that JAX calls, so that its threads are found
-from jax._src.xla_bridge import backends_are_initialized
 from threadpoolctl import ThreadpoolController
 
 _ROWS_WORTH_THREADS = 1500
@@ -19,16 +18,27 @@ _SECONDS_TO_WATCH, _SECONDS_TO_TRUST = 0.05, 5
 _lock = threading.Lock()
 _requests: dict[int, int] = {}  # by thread, of the calls under way
 _users_counts: list[int] = []
-_is_forked = False
+is_forked = False  # from a process in which JAX had run
 
 
 def _note_fork() -> None:
-    global _is_forked
-    _is_forked = backends_are_initialized()
+    from jax._src.xla_bridge import backends_are_initialized  # JAX has no public way to ask
+
+    global is_forked
+    is_forked = backends_are_initialized()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
+
+
+def require_unforked() -> None:
+    """Refuse to compute where JAX would hang."""
+    if is_forked:
+        raise RuntimeError(
+            "This process was forked after JAX had run, and JAX would hang in it. Start workers "
+            "with multiprocessing.get_context('spawn'), or with joblib."
+        )
 
 
 # Both are an ExitStack, not a generator: one that Ctrl-C left suspended would be closed later, by
@@ -37,11 +47,7 @@ if hasattr(os, "register_at_fork"):
 
 def float64() -> ExitStack:
     """64-bit arithmetic under JAX's default rules, whatever the user's own models run under."""
-    if _is_forked:
-        raise RuntimeError(
-            "This process was forked after JAX had run, and JAX would hang in it. Start workers "
-            "with multiprocessing.get_context('spawn'), or with joblib."
-        )
+    require_unforked()
     with ExitStack() as stack:
         stack.enter_context(jax.enable_x64(True))
         stack.enter_context(jax.numpy_rank_promotion("allow"))

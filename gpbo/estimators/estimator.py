@@ -11,8 +11,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from gpbo.core import runtime
 from gpbo.core.interrupts import ctrl_c
-from gpbo.core.runtime import blas_threads, float64
 from gpbo.core.sensitivity import relevance
 from gpbo.estimators.columns.table import Table, read_new_inputs
 from gpbo.estimators.reports.validation import by_refitting
@@ -34,6 +34,10 @@ class TableEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        runtime.require_unforked()
+        return "state_" in vars(self)
 
     @cached_property
     def relevance_(self) -> pd.Series:
@@ -74,9 +78,12 @@ class TableEstimator(BaseEstimator):
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        form = attributes.pop("saved_form", None)
-        with _computing():
-            settings, state = from_form(form[0], form[1], "This pickle") if form else ({}, None)
+        settings, state = dict[str, Any](), None
+        # A pool's worker that fails to unpickle its task never answers, so a fork is refused later.
+        if "saved_form" in attributes and not runtime.is_forked:
+            header, arrays = attributes.pop("saved_form")
+            with _computing():
+                settings, state = from_form(header, arrays, "This pickle")
         # Settings that are newer than the pickle come from its migration, or are the defaults.
         estimator = next(cls for cls in type(self).__mro__ if "_format" in vars(cls))
         self.__dict__ = vars(estimator(**settings)) | attributes
@@ -121,5 +128,5 @@ class TableEstimator(BaseEstimator):
 
 @contextmanager
 def _computing() -> Iterator[None]:
-    with ctrl_c(hold=False), float64(), blas_threads():
+    with ctrl_c(hold=False), runtime.float64(), runtime.blas_threads():
         yield

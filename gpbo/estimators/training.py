@@ -7,8 +7,8 @@ from gpbo.estimators.fitting import averaging, refinement
 from gpbo.estimators.fitting.calibration import calibrate
 from gpbo.estimators.fitting.censoring import with_censoring, with_limits
 from gpbo.estimators.fitting.first_fit import first_fit
-from gpbo.estimators.fitting.fit import LOOSE, ROUGH, TIGHT
-from gpbo.estimators.fitting.methods import choose_methods
+from gpbo.estimators.fitting.fit import LOOSE, ROUGH, TIGHT, Fit
+from gpbo.estimators.fitting.methods import Method, choose_methods
 from gpbo.estimators.fitting.more_rows import optimized_on_more_rows
 from gpbo.estimators.fitting.outliers import without_outliers
 from gpbo.estimators.fitting.search import search_kernel
@@ -33,12 +33,8 @@ def train(settings: Settings, table: Table) -> FittedState:
     methods = choose_methods(problem, _structures(problem))
 
     # fitting, on a sample: the kernel, the target's scale and the outliers.
-    for method in methods:
-        sample = problem.sample(chosen_on := method.choosing_rows).without_copies()
-        afresh = partial(first_fit, sample, method.structures)
-        fit = without_outliers(afresh(), afresh)
-        if method.suits(fit):
-            break
+    method, fit = _first_that_suits(methods)
+    chosen_on = method.choosing_rows
 
     # Then what that fit leaves unexplained, which may clear a suspect.
     is_pinned_down = averaging.is_pinned_down(fit)
@@ -49,12 +45,14 @@ def train(settings: Settings, table: Table) -> FittedState:
         if (refined := refine(fit)) is not fit:
             fit = without_outliers(refined.optimized(ROUGH))
     if not problem.is_plain:
-        fit = fit.optimized(TIGHT if len(sample) <= averaging.FEW_ROWS else LOOSE)
-    fit, ranking = search_kernel(fit) if settings.kernel == "auto" else (fit, None)
+        fit = fit.optimized(TIGHT if len(fit.problem) <= averaging.FEW_ROWS else LOOSE)
+    ranking = None
+    if settings.kernel == "auto":
+        fit, ranking = search_kernel(fit)
+        method = next(method for method in methods if method.suits(fit))
     fit = with_censoring(with_limits(fit))
 
     # The hyperparameters for good: from more rows, or averaged over what these leave open.
-    method = next(method for method in methods if method.suits(fit))
     if method.optimizing_rows > chosen_on:
         fit = optimized_on_more_rows(fit, problem.sample(method.optimizing_rows))
     calibration = calibrate(fit)
@@ -63,6 +61,16 @@ def train(settings: Settings, table: Table) -> FittedState:
     evidence = averaging.evidence_of_structure(fit)
 
     return FittedState.of(method.on_all_rows(fit), method.name, calibration, evidence, ranking)
+
+
+def _first_that_suits(methods: list[Method]) -> tuple[Method, Fit]:
+    """Only a fit can tell whether a table is a long series. The last method suits any."""
+    for method in methods:
+        sample = method.problem.sample(method.choosing_rows).without_copies()
+        afresh = partial(first_fit, sample, method.structures)
+        if method.suits(fit := without_outliers(afresh(), afresh)):
+            break
+    return method, fit
 
 
 def _structures(problem: Problem) -> list[Structure]:

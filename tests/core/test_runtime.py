@@ -128,13 +128,15 @@ def test_a_process_forked_before_jax_ran_works_and_one_forked_after_is_refused()
 import multiprocessing, pytest
 from gp_model import GPRegressor
 from kernels import Linear
-def fit():
-    return GPRegressor(Linear()).fit([[0], [1], [2], [3]], [0, 1, 2, 3]).predict([[1.5]])[0]
-def forked():
+def fit(model):
+    return model.fit([[0], [1], [2], [3]], [0, 1, 2, 3]).predict([[1.5]])[0]
+def forked(job, *arguments):
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        return pool.apply_async(fit).get(300)
-assert forked() == pytest.approx(fit()) == pytest.approx(1.5, abs=0.01)
-with pytest.raises(RuntimeError, match="forked after JAX had run.*spawn"):
-    forked()
+        return pool.apply_async(job, arguments).get(120)
+model = GPRegressor(Linear())
+assert forked(fit, model) == pytest.approx(fit(model)) == pytest.approx(1.5, abs=0.01)
+for task in (fit, GPRegressor()), (fit, model), (model.predict, [[1.5]]):
+    with pytest.raises(RuntimeError, match="forked after JAX had run.*spawn"):
+        forked(*task)
 """
     subprocess.run([sys.executable, "-c", program], check=True)

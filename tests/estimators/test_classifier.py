@@ -111,6 +111,13 @@ def test_validation_refits_and_has_a_baseline(model):
         model.validate(X[:2], ["c", "d"])
 
 
+def test_validation_needs_no_large_class_and_passes_over_a_date_that_says_nothing():
+    assert GPClassifier(Linear()).fit([[0], [1], [2]], [0, 1, 2]).validate()["rows"] == 3
+    dated = X[["dose"]].assign(day=pd.date_range("2024", periods=120))
+    kernel = Matern(inputs=["day"]) + Linear(inputs=["dose"])
+    assert GPClassifier(kernel, n_restarts=0).fit(dated, X["dose"] > 3).check().split == "random"
+
+
 def test_separable_classes_are_told_apart_without_certainty():
     labels = X["dose"] > 3
     fitted = GPClassifier().fit(X, labels)

@@ -155,3 +155,11 @@ def test_inducing_points_are_added_until_they_hold_fine_detail(small_limits, mon
     model = GPRegressor(Matern(), method="sparse").fit(*table(2000))
     assert model.n_inducing_ == 128
     assert_good(model)
+
+
+def test_values_on_a_floor_do_not_shrink_the_noise(small_limits):
+    draws = np.random.default_rng(0)
+    rows = draws.uniform(-3, 3, (1200, 2))
+    y = np.maximum(truth(rows) + 0.2 * draws.normal(size=1200), 0)
+    model = GPRegressor(n_inducing=96, target_transform=None, target_range=(0, None)).fit(rows, y)
+    assert model.noise_variance_**0.5 == pytest.approx(0.2, rel=0.12)

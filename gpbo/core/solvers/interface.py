@@ -28,6 +28,7 @@ class Solver(ABC):
     """A subclass must be a pytree."""
 
     Z: Any  # inducing points, if any
+    timeline: Any = None  # that of its rows, if it sorts them
     keeps_rows: ClassVar[bool] = True  # whether its posterior needs the rows, or sums them up
 
     @abstractmethod

@@ -145,15 +145,16 @@ class Fit:
         self, tolerance: float, max_iter: float = np.inf, to_beat: float = -np.inf
     ) -> "Fit":
         """The MAP fit from here."""
-        if len(self.problem.table.y) == 1:  # a maximum would claim certainty everywhere
-            return replace(self, converged=True)
-        steps = int(min(max_iter, self.problem.settings.max_iter))
+        is_alone = len(self.problem.table.y) == 1  # a maximum would claim certainty everywhere
+        steps = 0 if is_alone else int(min(max_iter, self.problem.settings.max_iter))
         gp, rows, log_posterior, converged, n_iter = maximize(
             self.gp, self.solver, self.rows, tolerance=tolerance, max_iter=steps, to_beat=to_beat
         )
         sites = self.all_rows.sites.put(self.kept, rows.sites)
         fit = replace(self, gp=gp, sites=sites, draws=())
-        return replace(fit, log_posterior=log_posterior, converged=converged, n_iter=n_iter)
+        return replace(
+            fit, log_posterior=log_posterior, converged=converged or is_alone, n_iter=n_iter
+        )
 
     def on(self, problem: Problem, cavity: Moments | None = None) -> "Fit":
         """The same model on other rows of the table, whose `cavity` may be known already."""

@@ -29,7 +29,7 @@ CLASS_SAMPLE_ROWS, CLASS_EXACT_ROWS = 2048, 4096  # for two classes
 
 @dataclass(frozen=True)
 class Method:
-    """The exact posterior on all rows."""
+    """The exact posterior on all rows. The other methods override where they depart from it."""
 
     name: ClassVar[str] = "exact"
     problem: Problem
@@ -38,7 +38,11 @@ class Method:
     @property
     def optimizing_rows(self) -> int:
         """How many rows the hyperparameters are fitted to."""
-        most = self._afforded(CLASS_SAMPLE_ROWS) if self.problem.n_latents else self._most_rows()
+        most = (
+            _afforded(self.problem, CLASS_SAMPLE_ROWS)
+            if self.problem.n_latents
+            else self._most_rows()
+        )
         return min(len(self.problem), most)
 
     @property
@@ -80,10 +84,6 @@ class Method:
         kernel = self.problem.settings.kernel
         return len(kernel.leaves()) if isinstance(kernel, Kernel) else 3
 
-    def _afforded(self, rows: int) -> int:
-        """As many as take about the same time with several latent functions."""
-        return int(rows / max(self.problem.n_latents, 1) ** (1 / 3))
-
 
 class Subset(Method):
     """The same, with hyperparameters from a sample."""
@@ -123,7 +123,7 @@ class InducingPoints(Method):
         return SPARSE_SAMPLE_ROWS
 
     def _n_points(self) -> int:
-        usual = self._afforded(DEFAULT_INDUCING) + points_for_categories(self.problem)
+        usual = _afforded(self.problem, DEFAULT_INDUCING) + points_for_categories(self.problem)
         return min(len(self.problem), self.problem.settings.n_inducing or usual)
 
 
@@ -159,23 +159,24 @@ METHODS = {kind.name: kind for kind in (Method, Subset, InducingPoints, LongSeri
 
 def choose_methods(problem: Problem, structures: Sequence[Structure]) -> list[Method]:
     """The user's, or the one for the table's size, after the one along time if that may suit."""
-    settings, n = problem.settings, len(problem)
+    settings = problem.settings
     if settings.n_inducing:
         methods: list[Method] = [InducingPoints(problem, structures)]
     elif settings.method != "auto":
         methods = [METHODS[settings.method](problem, structures)]
     elif _may_be_long_series(problem, structures):
         of_tables = [structure for structure in structures if not structure.timeline]
-        methods = [LongSeries(problem, structures), _by_size(problem, of_tables, n)]
+        methods = [LongSeries(problem, structures), _by_size(problem, of_tables)]
     else:
-        methods = [_by_size(problem, structures, n)]
+        methods = [_by_size(problem, structures)]
     methods[-1].require_memory()
     return methods
 
 
-def _by_size(problem: Problem, structures: Sequence[Structure], n: int) -> Method:
+def _by_size(problem: Problem, structures: Sequence[Structure]) -> Method:
+    n = len(problem)
     exact = (Method if n <= MAX_EXACT_ROWS or problem.n_latents else Subset)(problem, structures)
-    most = exact._afforded(CLASS_EXACT_ROWS) if problem.n_latents else MAX_SUBSET_ROWS
+    most = _afforded(problem, CLASS_EXACT_ROWS) if problem.n_latents else MAX_SUBSET_ROWS
     sparse = InducingPoints(problem, structures)
     fits = exact.bytes_needed() <= max(available_bytes(), sparse.bytes_needed())
     return exact if n <= most and fits else sparse
@@ -188,3 +189,8 @@ def _may_be_long_series(problem: Problem, structures: Sequence[Structure]) -> bo
         return n > LONG_SERIES_ROWS and any(structure.timeline for structure in structures)
     timeline = timeline_of(bound := kernel.learnable(problem.columns))
     return n > MAX_EXACT_ROWS and bool(timeline and not carried_by_points(bound, timeline))
+
+
+def _afforded(problem: Problem, rows: int) -> int:
+    """As many as take about the same time with several latent functions."""
+    return int(rows / max(problem.n_latents, 1) ** (1 / 3))

@@ -33,7 +33,7 @@ def best_fit(
     priors = [Fit.start(problem, it, target) for target in targets for it in structures]
     finalists = [starts(prior, 0)[0] for prior in priors]
     if n == 1:
-        return finalists[0]
+        return finalists[0].optimized(tolerance)
     if len(finalists) > 1 or n_restarts:
         finalists = _screened(finalists)
         rising = sorted(zip(finalists, priors, strict=True), key=lambda it: it[0].log_posterior)

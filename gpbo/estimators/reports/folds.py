@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from gpbo.estimators.fitting.methods import MAX_EXACT_ROWS
 from gpbo.tables.fields import Field
@@ -48,9 +48,8 @@ def seen_by(X: np.ndarray, fitted: np.ndarray) -> np.ndarray:
 def _random_folds(classes: np.ndarray) -> list[Fold]:
     # Not the usual generator, whose shuffle would undo that of a user's sample(random_state=0).
     random = np.random.RandomState(np.random.PCG64(0))
-    folds = StratifiedKFold(
-        min(np.bincount(classes).max(), _FOLDS), shuffle=True, random_state=random
-    )
+    kind = StratifiedKFold if np.bincount(classes).max() >= _FOLDS else KFold
+    folds = kind(min(len(classes), _FOLDS), shuffle=True, random_state=random)
     with warnings.catch_warnings(action="ignore"):  # that a rare class misses some folds
         return list(folds.split(classes, classes))
 

@@ -1,6 +1,7 @@
 """An honest score: predictions of rows that had no part in the fit or its hyperparameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ class CheckedClasses(Checked):
         """Each row's place among the classes."""
         return self.y.astype(int)
 
-    @property
+    @cached_property
     def probabilities(self) -> np.ndarray:
         """(rows, classes)."""
         return np.vstack([fold.probabilities() for fold in self.folds])
@@ -96,7 +97,7 @@ def on_test_rows(state: FittedState, rows: np.ndarray, y: np.ndarray, y_std: Any
 def by_refitting(settings: Settings, state: FittedState, relevance: np.ndarray, split: str) -> Any:
     """The whole fit again on each fold of the training rows."""
     table, date = state.table("Validation by refitting"), leading_date(state.fields, relevance)
-    timeline = timeline_of(state.mode.gp.kernel)
+    timeline = None if len(state.classes) else timeline_of(state.mode.gp.kernel)
     if has_own_terms := bool(timeline and state.fields[timeline.time].is_date):
         date = timeline and timeline.time
     if split == "auto":

@@ -66,7 +66,7 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
         "warp": {name: np.asarray(value).tolist() for name, value in vars(gp.warp).items()},
         "search": None if state.search is None else state.search.to_dict("list"),
     }
-    if timeline := getattr(state.solver, "timeline", None):
+    if timeline := state.solver.timeline:
         header["timeline"] = timeline._asdict()
     noises: list[Any] = [it.gp.noise for it in posteriors]
     arrays = {name: getattr(state, name) for name in _ARRAYS}
@@ -137,7 +137,7 @@ def _gp(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> GP:
 def _solver(header: Header, arrays: Arrays) -> Solver:
     if "timeline" in header:
         return AlongTime(Timeline(**with_tuples(header["timeline"])), arrays["support"])
-    is_sparse = header["method"] == "sparse"
+    is_sparse = "inducing_chol" in arrays
     return Sparse(arrays["support"], fitc=bool(header["classes"])) if is_sparse else Exact()
 
 
