@@ -116,13 +116,19 @@ def test_options_are_all_equally_far_apart():
     assert K[0, 1] < K[0, 0]
 
 
-def test_ripples_do_not_hide_the_bowl_that_they_ride_on():
+@pytest.mark.parametrize(("a", "b", "is_resolved"), [(13, 7, True), (31, 17, False)])
+def test_ripples_do_not_hide_the_bowl_that_they_ride_on(a, b, is_resolved):
+    """Ripples finer than the spacing of the results can only be taken for noise."""
+
     def bowl(rows):
         return 8 * (rows @ [1, 1] - 1) ** 2 + 2 * (rows @ [1, -1]) ** 2
 
-    surrogate = fitted(bowl(X) + 0.3 * np.sin(X @ [13, 7]) * np.sin(X @ [-7, 13]))
-    matern = surrogate.gp.kernel.terms()[2]
-    assert (surrogate.scales > 3 * matern.length_scale).all()
+    y = bowl(X) + (ripples := 0.3 * np.sin(X @ [a, b]) * np.sin(X @ [-b, a]))
+    surrogate = fitted(y)
+    if is_resolved:
+        assert (surrogate.scales > 3 * surrogate.gp.kernel.terms()[2].length_scale).all()
+    else:
+        assert 0.5 < surrogate.gp.noise.variance / (ripples.var() / y.var()) < 2
     assert np.corrcoef(surrogate.mean_at(X_NEW), bowl(X_NEW))[0, 1] > 0.97
 
 
