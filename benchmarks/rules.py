@@ -6,7 +6,6 @@ for a pitfall also has that pitfall's test run without it.
 """
 
 import argparse
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext, redirect_stdout
@@ -26,6 +25,7 @@ from benchmarks.tables.small import EDGES
 from gp_model import GPClassifier, GPRegressor
 from gpbo.core.warp import Warp
 
+KINDS = ["tables", "gaps", "larger", "series", "classes"]
 LARGER = ["ISLR::Carseats Sales", "AER::CPS1985 wage", "AER::HousePrices price"]
 LARGER += ["modeldata::concrete compressive_strength", "modeldata::car_prices Price"]
 
@@ -64,9 +64,14 @@ RULES = {
         "fitting.starts._clustering", lambda _: 1.0, "tables", "distant_clusters"
     ),
     "starts on inputs that stand out": Rule(
-        "fitting.starts._MANY_INPUTS", np.inf, "", "among_five_hundred"
+        "fitting.starts._MANY_INPUTS", np.inf, "", "more_inputs_than_rows or five_hundred"
     ),
-    "samples in clusters": Rule("problem._CLUSTER_ROWS", 10**6, "larger", "finer_than_a_sample"),
+    "samples in clusters": Rule(
+        "problem._CLUSTER_ROWS",
+        10**6,
+        "larger",
+        "finer_than_a_sample or many_categories or count_of_hours",
+    ),
     "copies count once": Rule("problem.Problem.without_copies", same, "larger", "copied_rows"),
     "inputs on a log scale": Rule(
         "structure.default_kernel._logarithmic", as_given, "tables classes"
@@ -75,7 +80,10 @@ RULES = {
         "structure.default_kernel._symmetric", as_given, "tables classes"
     ),
     "scales more alike on few rows": Rule(
-        "structure.priors._ROWS_FOR_A_SCALE", 1e-9, "tables", "more_inputs_than_rows"
+        "structure.priors._ROWS_FOR_A_SCALE",
+        1e-9,
+        "tables",
+        "more_inputs_than_rows or five_hundred",
     ),
     "second joint term": Rule("fitting.refinement.with_second_joint_term", same, "larger"),
     "curved scales of the target": Rule(
@@ -114,7 +122,7 @@ RULES = {
         "in_every_decile or counts_are_covered",
     ),
     "weighing the gaps": Rule(
-        "fitting.first_fit.with_gaps_weighed", lambda _, problem: problem, "", "rows_with_gaps"
+        "fitting.first_fit.with_gaps_weighed", lambda _, problem: problem, "gaps", "rows_with_gaps"
     ),
     "averaging over draws": Rule(
         "fitting.averaging.with_draws", same, "tables series", "averaging_repairs"
@@ -140,25 +148,30 @@ def cases(kind: str) -> Iterator[Case]:
                 yield series.dates(it), np.r_[it.x, it.xx], np.arange(it.n + it.h) < it.n
         return
     small = [it for it in tables.SETS["twelve"] + tables.SETS["development"] if it not in LARGER]
-    for name in {"tables": small, "larger": LARGER, "classes": classes.SETS["development"]}[kind]:
+    names = {"larger": LARGER, "classes": classes.SETS["development"], "gaps": small[:16]}
+    for name in names.get(kind, small):
         X, y = (classes if kind == "classes" else tables).load(name)
-        if kind != "tables" or len(y) <= 250:
-            yield X, y.to_numpy(), np.random.default_rng(0).permutation(len(y)) % 3 > 0
+        rng = np.random.default_rng(0)
+        fitted = rng.permutation(len(y)) % 3 > 0
+        if kind == "gaps":  # in a tenth of the cells that are fitted
+            X = X.mask((rng.random(X.shape) < 0.1) & fitted[:, None])
+        if kind in ("larger", "classes") or len(y) <= 250:
+            yield X, y.to_numpy(), fitted
 
 
 def scored(kind: str, rule: Rule | None, X: Any, y: Any, fitted: Any) -> dict[str, float]:
-    """The loss on the other rows, the 95% coverage there, and the CPU time."""
-    start, model = time.process_time(), (GPClassifier if kind == "classes" else GPRegressor)()
+    """The loss on the other rows, and the 95% coverage there."""
+    model = (GPClassifier if kind == "classes" else GPRegressor)(progress=False)
     with switched_off(rule), warnings.catch_warnings(action="ignore"):
-        model.set_params(progress=False).fit(X[fitted], y[fitted])
-    X, y, seconds = X[~fitted], y[~fitted], time.process_time() - start
+        model.fit(X[fitted], y[fitted])
+    X, y = X[~fitted], y[~fitted]
     if isinstance(model, GPClassifier):
         loss, covered = log_loss(y, model.predict_proba(X), labels=model.classes_), np.nan
     else:
         above = y[:, None] - model.predict_quantiles(X, EDGES)
         loss = np.mean(np.maximum(EDGES * above, (EDGES - 1) * above))
         covered = np.mean((above[:, 0] >= 0) & (above[:, -1] <= 0))
-    return {"loss": 100 * np.log(loss), "coverage": 100 * covered, "time": 100 * np.log(seconds)}
+    return {"loss": 100 * np.log(loss), "coverage": 100 * covered}
 
 
 def switched_off(rule: Rule | None) -> Any:
@@ -169,14 +182,11 @@ def changes(kind: str, rules: dict[str, Rule], limit: int | None) -> pd.DataFram
     """In percent, or percentage points of coverage. Each case keeps its compiled code."""
     found: dict[str, list[pd.Series]] = {name: [] for name in rules}
     for case in list(cases(kind))[:limit]:
-        scored(kind, None, *case)
         with_all = pd.Series(scored(kind, None, *case))
         for name, rule in rules.items():
             found[name].append(pd.Series(scored(kind, rule, *case)) - with_all)
-    frames = {name: pd.DataFrame(rows) for name, rows in found.items()}
-    return pd.DataFrame(
-        {name: {**it.mean(), "error": it["loss"].sem()} for name, it in frames.items()}
-    ).T
+    frames = {name: pd.DataFrame(rows).agg(["mean", "sem"]) for name, rows in found.items()}
+    return pd.DataFrame({name: it.unstack() for name, it in frames.items()}).T
 
 
 def is_needed_by_its_test(rule: Rule) -> bool:
@@ -190,7 +200,7 @@ def is_needed_by_its_test(rule: Rule) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rules", nargs="+", choices=RULES, default=list(RULES), metavar="RULE")
-    parser.add_argument("--kinds", nargs="*", default=["tables", "series", "larger", "classes"])
+    parser.add_argument("--kinds", nargs="*", choices=KINDS, default=KINDS)
     parser.add_argument("--limit", type=int, help="the most cases of each kind")
     parser.add_argument("--tests", action="store_true")
     options = parser.parse_args()
@@ -200,8 +210,8 @@ def main() -> None:
             pass
     for kind in options.kinds:
         if chosen := {name: rule for name, rule in rules.items() if kind in rule.kinds}:
-            table = changes(kind, chosen, options.limit)[["loss", "error", "coverage", "time"]]
-            print(f"\n{kind}\n{table.round(1).to_string()}", flush=True)
+            table = changes(kind, chosen, options.limit)
+            print(f"\n{kind}\n{table.round(2).to_string()}", flush=True)
     for name, rule in rules.items():
         if options.tests and rule.test:
             verdict = "fails" if is_needed_by_its_test(rule) else "still passes"

@@ -37,7 +37,7 @@ class quick_jit:
         kinds = [
             (getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves
         ]
-        key: Hashable = self, structure, tuple(kinds)
+        key: Any = self, structure, tuple(kinds)
         with _lock:
             if is_new := key not in programs:
                 # JAX keeps compiled code for as long as its function lives, so each gets a new one.
