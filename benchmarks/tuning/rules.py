@@ -59,7 +59,7 @@ def held(name: str, value: float) -> Change:
 
 
 def without_parabolas(kernel: Any) -> Any:
-    return replace(kernel, own_templates=kernel.own_templates[:1])
+    return replace(kernel, parabolas=())
 
 
 def with_independent_scales(kernel: Any) -> Any:

@@ -5,7 +5,6 @@ write one with as many values as they know. `learnable` ties it to a table's col
 every parameter a `Hyperparameter`; `frozen` gives a fitted one back as plain, comparable numbers.
 """
 
-import copy
 import dataclasses
 import functools
 import operator
@@ -225,15 +224,22 @@ class Product(Combination):
 
 def _flatten(leaf: "BaseKernel") -> tuple[list[Any], Hashable]:
     """Parameters are data, so that new values cost no compilation; all else is structure."""
-    fields = {field.name: getattr(leaf, field.name) for field in dataclasses.fields(leaf)}
-    values = [fields.pop(name) for name in (*leaf.units(), "straighten")]
-    return [np.array(v) if isinstance(v, tuple) else v for v in values], tuple(fields.items())
+    data, structure = _field_names(type(leaf))
+    values = [getattr(leaf, name) for name in data]
+    values = [np.array(value) if isinstance(value, tuple) else value for value in values]
+    return values, tuple([getattr(leaf, name) for name in structure])
 
 
 def _unflatten(cls: type["BaseKernel"], structure: Any, values: Any) -> "BaseKernel":
     leaf = object.__new__(cls)
-    vars(leaf).update(structure, **dict(zip((*cls.units(), "straighten"), values, strict=True)))
+    vars(leaf).update(zip(sum(_field_names(cls), ()), (*values, *structure), strict=True))
     return leaf
+
+
+@functools.lru_cache(maxsize=256)
+def _field_names(cls: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    data = *cls.units(), "straighten"
+    return data, tuple(it.name for it in dataclasses.fields(cls) if it.name not in data)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -322,8 +328,8 @@ class BaseKernel(_FrozenPytree, Kernel):
 
     def changed(self, **changes: Any) -> Self:
         """A copy with other fields, unchecked since they may be traced."""
-        duplicate = copy.copy(self)
-        vars(duplicate).update(changes)
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self), **changes)
         return duplicate
 
     def bound(self, columns: Sequence[Column]) -> Self:

@@ -126,7 +126,7 @@ def test_ripples_do_not_hide_the_bowl_that_they_ride_on(a, b, is_resolved):
     y = bowl(X) + (ripples := 0.3 * np.sin(X @ [a, b]) * np.sin(X @ [-b, a]))
     surrogate = fitted(y)
     if is_resolved:
-        assert (surrogate.scales > 3 * surrogate.gp.kernel.terms()[2].length_scale).all()
+        assert surrogate.gp.kernel.terms()[2].fineness > 3
     else:
         assert 0.5 < surrogate.gp.noise.variance / (ripples.var() / y.var()) < 2
     assert np.corrcoef(surrogate.mean_at(X_NEW), bowl(X_NEW))[0, 1] > 0.97

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -21,7 +22,7 @@ from gpbo.core.process import GP
 from gpbo.core.units import Column
 from gpbo.core.warp import Warp
 from gpbo.tuning.model.values import learnable_warp
-from kernels import Additive, Kernel, Linear, Matern, SquaredExponential
+from kernels import Additive, Kernel, Linear, Stationary, matern52, parameter
 
 LENGTH_SCALE = 0.25  # of a number, times √d, as the distance between random points grows
 
@@ -64,11 +65,12 @@ def prior_kernel(is_choice: tuple[bool, ...], gain: Gamma | None) -> "TunerKerne
     columns = [Column(k, 0.5, spreads[k], int(it)) for k, it in enumerate(is_choice)]
     numbers = [column.name for column in columns if not column.n_levels]
     scales = np.log(LENGTH_SCALE * spreads * np.sqrt(12 * len(spreads)))
-    tied: list[Kernel] = [Additive(), Matern()]
-    own: list[Kernel] = [SquaredExponential()]
-    if numbers:
-        tied.insert(0, Linear(inputs=numbers))
-        own.append(Parabolas(inputs=numbers, center=1 / 12))
+    plane: list[Any] = (
+        [Linear(inputs=numbers), Parabolas(inputs=numbers, center=1 / 12)] if numbers else []
+    )
+    *plane, curves, joint = (
+        resolved(it.learnable(columns)) for it in [*plane, Additive(), Rippled()]
+    )
     return TunerKernel(
         plane=_log_normal(-1.0, 2.0),
         curves=_log_normal(-1.0, 2.0),
@@ -76,11 +78,11 @@ def prior_kernel(is_choice: tuple[bool, ...], gain: Gamma | None) -> "TunerKerne
         joint=_log_normal(-0.7, 1.8),
         scales=_positive(scales, -5, 5, ARDPrior(scales)),
         spreads=spreads,
-        templates=tuple(resolved(term.learnable(columns)) for term in tied),
+        templates=(*plane[:1], curves, joint),
         broad=_log_normal(-0.7, 1.8),
         fineness=_positive(0.7, 0, 4, Gamma(-0.8, 0.0)),  # the less detail, the likelier
         gain=replace(_positive(0.0, -9, 4, gain or Gamma(0.0, 0.0)), free=bool(gain)),
-        own_templates=tuple(resolved(term.learnable(columns)) for term in own),
+        parabolas=tuple(plane[1:]),
     )
 
 
@@ -91,23 +93,33 @@ class Parabolas(Linear):
         return (super().chosen_inputs(X) - 0.5) ** 2
 
 
+class Rippled(Stationary):
+    """A squared exponential with a `share` of a finer Matérn, on one computation of the distance."""
+
+    share: Any = parameter()
+    fineness: Any = parameter()
+
+    def correlation(self, squared_distance: Array) -> Array:
+        fine = matern52(squared_distance * self.fineness**2)
+        return self.share * fine + (1 - self.share) * jnp.exp(-squared_distance / 2)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class TunerKernel(TiedARD):
-    """`own_templates` are a `SquaredExponential` and, if any parameter is a number, `Parabolas`."""
+    """Its joint term is `Rippled`, in which `joint` is the Matérn's variance."""
 
     broad: Any  # the squared exponential's variance
     fineness: Any  # how many times shorter the Matérn's length scales are
     gain: Any  # a factor on all the variances
-    own_templates: tuple[Any, ...]
+    parabolas: tuple[Any, ...]  # their template, if any parameter is a number
 
     def expanded(self) -> Kernel:
         tied: Any = super().expanded()
-        *plane, curves, matern = tied.terms()
-        broad, *parabolas = self.own_templates
-        terms = [*plane, curves, matern.changed(length_scale=self.scales / self.fineness)]
-        terms += [broad.changed(variance=self.broad, length_scale=self.scales)]
-        terms += [it.changed(variance=15 * plane[0].variance) for it in parabolas]
+        *terms, joint = tied.terms()
+        whole = self.joint + self.broad
+        terms += [joint.changed(variance=whole, share=self.joint / whole, fineness=self.fineness)]
+        terms += [it.changed(variance=15 * terms[0].variance) for it in self.parabolas]
         return tied.of(*(term.changed(variance=self.gain * term.variance) for term in terms))
 
 
