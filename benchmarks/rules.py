@@ -55,10 +55,7 @@ RULES = {
         "fitting.restarts._rivals",
         lambda *_, limit: [],
         "tables series larger",
-        "reference_optimum",
-    ),
-    "reviving what was switched off": Rule(
-        "fitting.fit.Fit.revived", same, "larger", "reference_optimum"
+        "local_optimum",
     ),
     "starts within clusters": Rule(
         "fitting.starts._clustering", lambda _: 1.0, "tables", "distant_clusters"
@@ -75,9 +72,6 @@ RULES = {
     "copies count once": Rule("problem.Problem.without_copies", same, "larger", "copied_rows"),
     "inputs on a log scale": Rule(
         "structure.default_kernel._logarithmic", as_given, "tables classes"
-    ),
-    "long tails compressed": Rule(
-        "structure.default_kernel._symmetric", as_given, "tables classes"
     ),
     "scales more alike on few rows": Rule(
         "structure.priors._ROWS_FOR_A_SCALE",
@@ -114,12 +108,6 @@ RULES = {
     ),
     "heteroscedastic noise": Rule(
         "fitting.refinement.with_heteroscedastic_noise", same, "tables series larger", "motorcycle"
-    ),
-    "odds that noise follows an amount": Rule(
-        "fitting.refinement.candidate_warps",
-        nothing,
-        "tables series",
-        "in_every_decile or counts_are_covered",
     ),
     "weighing the gaps": Rule(
         "fitting.first_fit.with_gaps_weighed", lambda _, problem: problem, "gaps", "rows_with_gaps"

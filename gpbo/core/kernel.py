@@ -222,15 +222,15 @@ class Product(Combination):
         return " * ".join(f"({p!r})" if isinstance(p, Sum) else repr(p) for p in self.parts)
 
 
-def _flatten(leaf: "BaseKernel") -> tuple[list[Any], Hashable]:
+def _flatten(leaf: Any) -> tuple[list[Any], Hashable]:
     """Parameters are data, so that new values cost no compilation; all else is structure."""
-    data, structure = _field_names(type(leaf))
+    data, structure = _field_names(leaf.__class__)
     values = [getattr(leaf, name) for name in data]
     values = [np.array(value) if isinstance(value, tuple) else value for value in values]
     return values, tuple([getattr(leaf, name) for name in structure])
 
 
-def _unflatten(cls: type["BaseKernel"], structure: Any, values: Any) -> "BaseKernel":
+def _unflatten(cls: Any, structure: Any, values: Any) -> "BaseKernel":
     leaf = object.__new__(cls)
     vars(leaf).update(zip(sum(_field_names(cls), ()), (*values, *structure), strict=True))
     return leaf

@@ -1,7 +1,9 @@
-"""Tables on which a climb from the typical values ends at a poor optimum."""
+"""Tables on which an optimization from the typical values ends at a poor optimum."""
 
 import numpy as np
 import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as peer
 
 from gp_model import GPRegressor
 from kernels import Matern, Periodic
@@ -68,3 +70,17 @@ def test_one_real_effect_among_more_inputs_than_rows_is_kept():
     X = rng.normal(size=(260, 100))
     y = X[:, 0] + 0.3 * rng.normal(size=260)
     assert GPRegressor().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.7
+
+
+def test_weak_inputs_are_not_lost_to_the_local_optimum_that_a_sample_favours():
+    """That one lies two nats below the likelihood that scikit-learn gives this point."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(3000, 8))[:700]
+    y = np.sin(X[:, 0]) * X[:, 1] + 0.15 * np.sin(2 * X[:, 2:6]).sum(axis=1)
+    y += 0.3 * rng.normal(size=700)
+    best = 12.9 * peer.Matern([3.41, 9.71, 143.0, 224.0, 116.0, 6.14, 721.0, 1790.0], nu=2.5)
+    reference = GaussianProcessRegressor(best, alpha=0.11, optimizer=None).fit(X, y - y.mean())
+    model = GPRegressor(
+        Matern(), inference="max_likelihood", noise="constant", target_transform=None
+    )
+    assert model.fit(X, y).log_marginal_likelihood_ > reference.log_marginal_likelihood() - 0.5

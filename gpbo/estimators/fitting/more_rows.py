@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gpbo.core.propagation import propagate
 from gpbo.estimators.fitting.first_fit import with_gaps_weighed
-from gpbo.estimators.fitting.fit import LOOSE, Fit
+from gpbo.estimators.fitting.fit import Fit
 from gpbo.estimators.fitting.outliers import inliers_of
 from gpbo.estimators.problem import Problem
 
@@ -18,12 +18,6 @@ def extended(fit: Fit, problem: Problem) -> Fit:
         return fit.on(problem)
     fit = fit.on(problem, cavity := fit.cavity_at(problem))
     return replace(fit, kept=inliers_of(fit, fit.errors(cavity)))
-
-
-def optimized_on_more_rows(fit: Fit, sample: Problem) -> Fit:
-    """A classifier's first sample is so small that what it switched off gets a second chance."""
-    fit = extended(fit, sample.without_copies())
-    return (fit.revived() if sample.n_latents else fit).optimized(LOOSE)
 
 
 def with_settled_sites(fit: Fit) -> Fit:

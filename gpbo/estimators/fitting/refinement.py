@@ -11,7 +11,6 @@ from gpbo.estimators.fitting.fit import ROUGH, Fit
 from gpbo.estimators.series.change_points import find_change_points
 from gpbo.estimators.series.forecast_kernel import step_at
 from gpbo.estimators.structure.heteroscedasticity import find_heteroscedasticity
-from gpbo.estimators.structure.target import candidate_warps
 from kernels import SquaredExponential
 
 _TRIAL_ROWS = 1024
@@ -33,9 +32,9 @@ def with_heteroscedastic_noise(fit: Fit) -> Fit:
     problem = fit.problem
     if not problem.settings.adapts_noise or len(problem) == 1:
         return fit
-    errors, is_amount = fit.errors(), len(candidate_warps(fit.inliers.y, "auto", None)) > 1
+    errors = fit.errors()
     found = find_heteroscedasticity(
-        problem.X, problem.columns, errors.mean, np.nan_to_num(errors.standardized), is_amount
+        problem.X, problem.columns, errors.mean, np.nan_to_num(errors.standardized)
     )
     return replace(fit, gp=fit.gp.with_noise(heteroscedasticity=found)) if found else fit
 

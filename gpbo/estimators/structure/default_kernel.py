@@ -1,6 +1,6 @@
 """The default kernel: a plane, a curve for each input, and a smooth function of all of them.
 
-Skewed inputs may be warped first, as kernels' `straighten` does it.
+Positive amounts may be put on a log scale first, as kernels' `straighten` does it.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,7 @@ from kernels import Additive, Kernel, Linear, Matern
 InputWarp = tuple[float, float]  # an origin and a width, as kernels' `straighten` takes them
 
 _PLANE, _CURVES, _JOINT = 0.6, 0.15, 0.15  # typical shares of the target's variance
-_SKEWED, _MAX_ROWS = 1.0, 4096
-_WIDTHS = 2.0 ** np.arange(3, -8, -1)  # of a straightening, in standard deviations
+_AS_GIVEN, _MAX_ROWS = (0.0, 0.0), 4096
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,15 @@ class DefaultKernel(Structure):
     ) -> list["DefaultKernel"]:
         """The ways to read these inputs that a fit compares, without repeats."""
         varied = [k for k in inputs if np.ptp(X[:, k]) > 1e-14 * abs(X[0, k])]
-        X, found = X[:: 1 + len(X) // _MAX_ROWS], {}
-        for choose in _logarithmic, _symmetric, _as_given:
-            warps = tuple(
-                (0.0, 0.0)
-                if k not in varied or columns[k].n_levels or len(np.unique(x)) < 3
-                else choose(x)
-                for k, x in enumerate(X.T)
-            )
-            straightened = list(map(_sized, X.T, columns, warps))
-            found[warps] = cls(np.array(warps), straightened, varied or list(inputs))
-        return list(found.values())
+        X = X[:: 1 + len(X) // _MAX_ROWS]
+        logarithmic = tuple(
+            _logarithmic(x) if k in varied and not columns[k].n_levels else _AS_GIVEN
+            for k, x in enumerate(X.T)
+        )
+        return [
+            cls(np.array(warps), list(map(_sized, X.T, columns, warps)), varied or list(inputs))
+            for warps in dict.fromkeys([logarithmic, (_AS_GIVEN,) * len(columns)])
+        ]
 
     def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
         """The kernel for a target of this variance. Most of that is expected in the plane."""
@@ -78,39 +75,18 @@ class DefaultKernel(Structure):
         return resolved(leaf.learnable(self.straightened))
 
 
-def _as_given(x: np.ndarray) -> InputWarp:
-    return 0.0, 0.0
-
-
-def _symmetric(x: np.ndarray) -> InputWarp:
-    """The gentlest compression of a long tail that leaves the input about symmetric."""
-    if abs(skew := _skew(x)) < _SKEWED:
-        return _as_given(x)
-    for width in x.std() * _WIDTHS:
-        warp = x.min() if skew > 0 else x.max(), width
-        if _skew(_warped(x, warp)) * np.sign(skew) < _SKEWED / 2:
-            break
-    return warp
-
-
 def _logarithmic(x: np.ndarray) -> InputWarp:
     """Ratios matter in a size or an amount: on these and a log target, a power law is a plane."""
-    if x.min() < 0 or x.max() < 2 * x.min() or _skew(x) < 0:
-        return _symmetric(x)
+    is_wide = x.min() >= 0 and x.max() >= 2 * x.min() and len(np.unique(x)) > 2
+    if not is_wide or np.mean((x / x.mean() - 1) ** 3) < 0:
+        return _AS_GIVEN
     return 0.0, np.quantile(x[x > 0], 0.05) / (2 if x.min() else 1)
-
-
-def _warped(x: np.ndarray, warp: InputWarp) -> np.ndarray:
-    origin, width = warp
-    return origin + width * np.arcsinh((x - origin) / width)
 
 
 def _sized(x: np.ndarray, column: Column, warp: InputWarp) -> Column:
     """The column as the kernel sees it. The number of its categories need cost no compilation."""
-    if not warp[1]:
+    origin, width = warp
+    if not width:
         return column._replace(n_levels=min(column.n_levels, 1))
-    return column._replace(center=_warped(x, warp).mean(), spread=_warped(x, warp).std())
-
-
-def _skew(x: np.ndarray) -> float:
-    return float(np.mean(((x - x.mean()) / (x.std() or 1.0)) ** 3))
+    warped = origin + width * np.arcsinh((x - origin) / width)
+    return column._replace(center=warped.mean(), spread=warped.std())

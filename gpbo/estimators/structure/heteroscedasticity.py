@@ -19,8 +19,7 @@ _FEATURES = 2 * _PIECES  # always as many, so that one compiled program serves t
 _PRIOR_SCALE = 1.5  # of a feature's effect on the log variance
 _LARGEST_EFFECT = 15.0
 _LARGEST_ERROR = 3.0  # in standard deviations: one outlier is no change of variance
-# Prior log odds: that any candidate is real, and that an amount's noise follows its size.
-_ODDS, _AMOUNT_ODDS = -0.5, 1.0
+_ODDS = -0.5  # the prior log odds that any candidate is real
 _SCORING_STEPS = 12
 
 
@@ -30,11 +29,7 @@ def homoscedastic(d: int) -> Heteroscedasticity:
 
 
 def find_heteroscedasticity(
-    X: np.ndarray,
-    columns: Sequence[Column],
-    predicted: np.ndarray,
-    errors: np.ndarray,
-    is_amount: bool,
+    X: np.ndarray, columns: Sequence[Column], predicted: np.ndarray, errors: np.ndarray
 ) -> Heteroscedasticity | None:
     """The best two candidates at most, for standardized errors under constant noise."""
     squares = np.minimum(np.abs(errors), _LARGEST_ERROR) ** 2
@@ -42,8 +37,6 @@ def find_heteroscedasticity(
         return None
     candidates, chosen = list(_candidates(X, columns, predicted)), list[Heteroscedasticity]()
     odds = np.full(len(candidates), _ODDS - np.log(max(len(candidates), 1)))
-    if is_amount and (ramps := [k for k, it in enumerate(candidates) if _is_one_ramp(it)]):
-        odds[ramps[-1]] = _AMOUNT_ODDS  # the last direction is the prediction's
     while candidates and len(chosen) < _FEATURES // _PIECES:
         judged = [_evidence(candidate.features(X), squares) for candidate in candidates]
         posterior = odds + np.array([evidence for evidence, _ in judged])
@@ -52,10 +45,6 @@ def find_heteroscedasticity(
         chosen.append(candidates[best])
         odds[best], squares = -np.inf, judged[best][1]
     return _learnable(chosen, len(columns)) if chosen else None
-
-
-def _is_one_ramp(candidate: Heteroscedasticity) -> bool:
-    return len(candidate.starts) == 1 and candidate.starts[0] < candidate.ends[0]
 
 
 def _candidates(

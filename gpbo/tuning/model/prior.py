@@ -94,7 +94,7 @@ class Parabolas(Linear):
 
 
 class Rippled(Stationary):
-    """A squared exponential with a `share` of a finer Matérn, on one computation of the distance."""
+    """A squared exponential with a `share` of a finer Matérn, which reuses its distances."""
 
     share: Any = parameter()
     fineness: Any = parameter()
