@@ -9,6 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 # Set in the environment, so that the processes which tests start inherit them.
 os.environ["GPBO_OFFLINE"] = "1"
+os.environ["GPBO_COMPILED"] = str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
 os.environ["MPLBACKEND"] = "Agg"
 # Test processes share the cores, where the reference libraries' BLAS threads would only spin.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -37,7 +38,7 @@ def blas_thread_count():
 
 
 @pytest.fixture
-def compilations():
+def compilations(monkeypatch):
     """A list that grows with every program that JAX compiles, from none of ours being kept."""
     import jax  # only now, so that its BLAS sees the setting above
 
@@ -49,6 +50,7 @@ def compilations():
 
     compiled = []
     programs.clear()
+    monkeypatch.setenv("GPBO_COMPILED", "")
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield compiled
     jax.monitoring.unregister_event_duration_listener(listen)

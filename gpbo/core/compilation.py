@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from gpbo.core.interrupts import ctrl_c
+from gpbo.core.program_cache import cached
 
 # A program holds a few megabytes, and up to 650 of the 65,530 memory mappings that Linux allows a
 # process. A search for a kernel needs about 50 at once.
@@ -23,38 +24,46 @@ _lock = threading.Lock()
 class quick_jit:
     """`jax.jit` that keeps only the latest programs, and leaves the user's own caches alone.
 
-    On a CPU, most of a small fit's time goes to compiling. With fewer of LLVM's passes and XLA's
-    older code generator, which JAX 0.11 removed, that takes half as long, and runs no slower.
+    Those that hold none of a user's code, and so none of their data, are also kept on disk.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], runs_users_code: bool = False) -> None:
+        self._function, self._runs_users_code = function, runs_users_code
 
     def __call__(self, *arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return self._function(*arguments)  # as part of a larger program
-        kinds = [
-            (getattr(leaf, "shape", ()), getattr(leaf, "dtype", type(leaf))) for leaf in leaves
-        ]
-        key: Any = self, structure, tuple(kinds)
+        kinds = [(getattr(it, "shape", ()), getattr(it, "dtype", type(it))) for it in leaves]
+        key: Any = self, structure, jax.enable_x64.value, jax.default_device.value, *kinds
         with _lock:
-            if is_new := key not in programs:
-                # JAX keeps compiled code for as long as its function lives, so each gets a new one.
-                programs[key] = jax.jit(partial(self._function), compiler_options=_options())
-            programs.move_to_end(key)
-            program = programs[key]
-            if len(programs) > MAX_PROGRAMS:
-                programs.popitem(last=False)
-        with ctrl_c(hold=True) if is_new else nullcontext():
-            return program(*arguments)
+            if program := programs.get(key):
+                programs.move_to_end(key)
+        if not program:
+            with ctrl_c(hold=True):
+                program = self._compiled(arguments, structure)
+            with _lock:
+                programs[key] = program
+                if len(programs) > MAX_PROGRAMS:
+                    programs.popitem(last=False)
+        return program(*arguments)
 
+    def _compiled(self, arguments: tuple[Any, ...], structure: Any) -> Any:
+        """On a CPU, most of a small fit's time goes to compiling.
 
-def _options() -> dict[str, Any]:
-    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
-    if jax.__version_info__ < (0, 11):
-        quick["xla_cpu_use_fusion_emitters"] = False
-    return quick if jax.default_backend() == "cpu" else {}
+        With fewer of LLVM's passes and XLA's older code generator, which JAX 0.11 removed, that
+        takes half as long, and the program runs no slower.
+        """
+        if jax.default_backend() != "cpu":
+            return jax.jit(partial(self._function))
+        quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+        if jax.__version_info__ < (0, 11):
+            quick["xla_cpu_use_fusion_emitters"] = False
+        lowered = (traced := _traced(self._function, arguments)).lower()
+        if self._runs_users_code or not _is_ours(structure):
+            return lowered.compile(quick)
+        digest = _digest(lowered.as_text() + repr((quick, jax.default_device.value)), traced)
+        return cached(digest, lowered, partial(lowered.compile, quick))
 
 
 def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
@@ -63,16 +72,9 @@ def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
     `jax.jit` knows a function by its identity, and so misses an edit to a global or a closure.
     Compiled code that is kept under this key is reused exactly as long as it is still right.
     """
-    # A new lambda, because JAX remembers the trace of any function that it has seen.
-    traced = jax.jit(lambda *arguments: function(*arguments), keep_unused=True).trace(*examples)
-    program = traced.lower().as_text()
-    if "callback" in program:  # Python code that the text does not show: equal to nothing else
-        return object()
-    digest = hashlib.sha256(program.encode())
-    for constant in _constants(traced.jaxpr):  # newer JAX leaves large ones out of the text
-        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.digest()
+    text = (traced := _traced(function, examples)).lower().as_text()
+    # A callback is Python code that the text does not show, and so equal to nothing else.
+    return object() if "callback" in text else _digest(text, traced)
 
 
 @contextmanager
@@ -91,6 +93,29 @@ def tracing(name: str) -> Iterator[None]:
             f"{name} calls NumPy, SciPy, math or float() on a value that JAX differentiates: use "
             "jax.numpy and jax.scipy in their place."
         ) from error
+
+
+def _traced(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """As a new function, since JAX keeps a trace and its code for as long as the function lives."""
+    return jax.jit(lambda *given: function(*given), keep_unused=True).trace(*arguments)
+
+
+def _digest(text: str, traced: Any) -> bytes:
+    digest = hashlib.sha256(text.encode())
+    for constant in _constants(traced.jaxpr):  # newer JAX leaves large ones out of the text
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.digest()
+
+
+def _is_ours(structure: Any) -> bool:
+    """Whether no node of a pytree, or of one that it describes, is of a user's class."""
+    kind, fields = structure.node_data() or (tuple, ())
+    described = (
+        [it for it in fields if isinstance(it, type(structure))] if type(fields) is tuple else []
+    )
+    is_ours = kind.__module__.partition(".")[0] in ("builtins", "gpbo", "kernels")
+    return is_ours and all(map(_is_ours, [*structure.children(), *described]))
 
 
 def _constants(program: Any) -> Iterator[Any]:
