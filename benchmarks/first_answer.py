@@ -4,6 +4,7 @@ The disk is filled by other rows, under other column names. Only the call is tim
 """
 
 import os
+import sys
 import tempfile
 
 import numpy as np
@@ -33,7 +34,8 @@ def study(seed: int, folder: str) -> float:
 
 
 if __name__ == "__main__":
-    for name, job in {"a fit of 50 rows": table, "a study of 50 trials": study}.items():
+    jobs = [("a fit of 50 rows", table), ("a study of 50 trials", study)]
+    for name, job in jobs[: 1 if "--smoke" in sys.argv else None]:
         with tempfile.TemporaryDirectory() as folder:
             off, empty, filled = (in_new_process(job, k, folder * bool(k)) for k in range(3))
         print(f"{name}: {off:.2f} s with the cache off, {empty:.2f} s empty, {filled:.2f} s filled")

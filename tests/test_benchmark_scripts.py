@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[1]
         ("series.forecasting --smoke", "smoothing"),
         ("series.long --smoke", "noise found"),
         ("tables.large --sizes 60", "gpbo, 60"),
-        ("first_answer", "s filled"),
+        ("first_answer --smoke", "s filled"),
         ("rules --rules outliers --kinds tables --limit 2", "outliers"),
         ("tuning.parallel --smoke", "workers"),
     ],

@@ -249,7 +249,7 @@ def test_a_target_and_its_error_bars_may_come_from_any_library(column):
 @pytest.mark.parametrize("classes", [[3, 7], [False, True], ["no", "yes"]])
 def test_labels_may_come_from_any_library(column, classes):
     table = read_labelled_table(GPClassifier(), [[1], [2]], column(classes[::-1]))
-    assert (repr(table.classes.tolist()), table.codes.tolist()) == (repr(classes), [1, 0])
+    assert (repr(table.classes.tolist()), table.y.tolist()) == (repr(classes), [1, 0])
     assert read_known_labels(column(classes), 2, table.classes).tolist() == [0, 1]
     with pytest.raises(ValueError, match="1 missing"):
         read_labelled_table(GPClassifier(), [[1], [2], [3]], column([*classes, None]))

@@ -48,9 +48,9 @@ def sparse_on_all_rows(sampled: Fit, problem: Problem, n_points: int) -> Fit:
             trial = trial.with_noise(trial.noise * (1 + missed))  # as the bound counts it
         trial = replace(trial, solver=Sparse(Z)).optimized(1e-3, _ADAPTING_STEPS)
         sums = sums_of(trial, Z)
-    # Draws are of the exact likelihood, and what error bars, gaps or sites add must not be scaled.
-    added = trial.rows.variance + trial.rows.sites.variance
-    if not (trial.draws or settings.fixed_noise or added.any()):
+    # Draws are of the exact likelihood, and what error bars or sites add must not be scaled.
+    is_known = settings.fixed_noise or problem.table.y_std.any() or trial.rows.sites.variance.any()
+    if not trial.draws and not is_known:
         trial = trial.with_noise(_most_likely_noise(trial, sums))
     return replace(fit, gp=trial.gp, draws=trial.draws, solver=Sparse(Z, watched=watched))
 
