@@ -122,6 +122,9 @@ RULES = {
         "fitting.calibration._CHOICE_WEIGHT", 0.0, "tables series"
     ),
     "widening for the choices": Rule("fitting.calibration._CHOICE_WIDTH", 0.0, "tables series"),
+    "every input returns on more rows": Rule(
+        "fitting.more_rows._with_every_input", same, "", "first_sample_misses"
+    ),
     "sharper classes": Rule("fitting.calibration._sharpness", lambda _: 1.0, "classes", "timidly"),
 }
 

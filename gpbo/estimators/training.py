@@ -9,7 +9,7 @@ from gpbo.estimators.fitting.censoring import with_censoring, with_limits
 from gpbo.estimators.fitting.first_fit import first_fit
 from gpbo.estimators.fitting.fit import LOOSE, ROUGH, TIGHT, Fit
 from gpbo.estimators.fitting.methods import Method, choose_methods
-from gpbo.estimators.fitting.more_rows import extended
+from gpbo.estimators.fitting.more_rows import optimized_on_more_rows
 from gpbo.estimators.fitting.outliers import without_outliers
 from gpbo.estimators.fitting.search import search_kernel
 from gpbo.estimators.problem import Problem
@@ -54,8 +54,7 @@ def train(settings: Settings, table: Table) -> FittedState:
 
     # The hyperparameters for good: from more rows, or averaged over what these leave open.
     if method.optimizing_rows > chosen_on:
-        more = problem.sample(method.optimizing_rows).without_copies()
-        fit = extended(fit, more).optimized(LOOSE)
+        fit = optimized_on_more_rows(fit, problem.sample(method.optimizing_rows))
     calibration = calibrate(fit)
     if not is_pinned_down and chosen_on == len(problem):
         fit = averaging.with_draws(fit)

@@ -158,6 +158,15 @@ def test_classes_that_no_input_shows_alone_are_found():
     assert GPClassifier().fit(X, label(X)).score(X_NEW, label(X_NEW)) > 0.85
 
 
+def test_an_interaction_that_the_first_sample_misses_is_found_on_all_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(21_000, 8))
+    truth = expit(2 * np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + x[:, 3] ** 2 - 1 + x[:, 4])
+    labels = rng.random(len(x)) < truth
+    found = GPClassifier().fit(x[:1000], labels[:1000]).predict_proba(x[1000:])
+    assert log_loss(labels[1000:], found) < log_loss(labels[1000:], truth[1000:]) + 0.04
+
+
 def test_inducing_points_at_the_rows_give_the_exact_answer():
     kernel = Matern(variance=9.0, length_scale=[1.5, 3, 1], fixed=["variance", "length_scale"])
     exact, sparse = (

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from gpbo.core.propagation import propagate
 from gpbo.estimators.fitting.first_fit import with_gaps_weighed
-from gpbo.estimators.fitting.fit import Fit
+from gpbo.estimators.fitting.fit import LOOSE, Fit
 from gpbo.estimators.fitting.outliers import inliers_of
 from gpbo.estimators.problem import Problem
 
@@ -18,6 +20,19 @@ def extended(fit: Fit, problem: Problem) -> Fit:
         return fit.on(problem)
     fit = fit.on(problem, cavity := fit.cavity_at(problem))
     return replace(fit, kept=inliers_of(fit, fit.errors(cavity)))
+
+
+def optimized_on_more_rows(fit: Fit, sample: Problem) -> Fit:
+    """A classifier's first sample may be too small to show an interaction, so all inputs return."""
+    fit = extended(fit, sample.without_copies())
+    return (_with_every_input(fit) if sample.n_latents else fit).optimized(LOOSE)
+
+
+def _with_every_input(fit: Fit) -> Fit:
+    values, typical = fit.numbers.value, fit.numbers.typical
+    return fit.with_values(
+        np.where(fit.numbers.of_unit("length"), values.clip(max=typical), values)
+    )
 
 
 def with_settled_sites(fit: Fit) -> Fit:
