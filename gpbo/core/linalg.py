@@ -23,7 +23,7 @@ from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
-_INVERSE_BLOCKS, _SMALLEST_BLOCK = 5, 128  # more blocks save operations, and cost compilation
+_INVERSE_BLOCKS, _SMALLEST_BLOCK = 4, 128  # more blocks save operations, and cost compilation
 
 
 class Posterior(NamedTuple):
@@ -203,12 +203,13 @@ def _solve_and_invert(C: Array, y: Array) -> tuple[Array, Array, Array]:
     system than the last, and all take about the operations of LAPACK's potri, which JAX lacks.
     """
     chol, n, blocks = cholesky(C), len(C), []
+    rows = (alpha := _cholesky_solve(chol, y))[None]
     size = max(-(-n // _INVERSE_BLOCKS), _SMALLEST_BLOCK)
     for start in range(0, n, size):
-        rows = jnp.eye(n - start, min(size, n - start))
-        rows = jax.scipy.linalg.cho_solve((chol[start:, start:], True), rows).T
+        # Each waits for the last: side by side, LAPACK's calls would fight over its threads.
+        identity = jnp.eye(n - start, min(size, n - start)) + 0 * rows[0, 0]
+        rows = jax.scipy.linalg.cho_solve((chol[start:, start:], True), identity).T
         blocks.append(jnp.pad(rows, [(0, 0), (start, 0)]))
-    alpha = _cholesky_solve(chol, y)
     return _density_from_factor(chol, y, alpha), alpha, jnp.vstack(blocks)
 
 
