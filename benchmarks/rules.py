@@ -57,6 +57,7 @@ RULES = {
         "tables series larger",
         "local_optimum",
     ),
+    "reviving what was switched off": Rule("fitting.fit.Fit.revived", same, "larger"),
     "starts within clusters": Rule(
         "fitting.starts._clustering", lambda _: 1.0, "tables", "distant_clusters"
     ),

@@ -190,6 +190,14 @@ class Fit:
         """With one more in its kernel."""
         return replace(self, gp=self.gp._replace(kernel=self.gp.kernel + term))
 
+    def revived(self) -> "Fit":
+        """Pull back what it has switched off, where gradients vanish, so that it can return."""
+        numbers, values = self.numbers, self.numbers.value.copy()
+        lengths, variances = numbers.of_unit("length"), numbers.of_unit("variance")
+        values[lengths] = np.minimum(values, 10 * numbers.typical)[lengths]
+        values[variances] = np.maximum(values, 1e-6 * numbers.typical)[variances]
+        return self.with_values(values)
+
     def require_finite(self, log_likelihood: float) -> None:
         """Explain a likelihood that could not be computed."""
         if not np.isfinite(log_likelihood):

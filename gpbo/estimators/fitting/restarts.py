@@ -56,7 +56,7 @@ def _screened(starts: list[Fit]) -> list[Fit]:
         return [start.optimized(ROUGH) for start in starts]
     sample = problem.sample(len(problem) // 4 if len(problem) > _LARGE_TABLE else SCREENING_ROWS)
     ends = [start.on(sample).optimized(ROUGH) for start in starts]
-    return [end.on(problem).optimized(ROUGH, max_iter=0) for end in ends]
+    return [end.on(problem).revived().optimized(ROUGH, max_iter=0) for end in ends]
 
 
 def _ranked(fits: Sequence[Fit]) -> list[Fit]:

@@ -215,19 +215,10 @@ def _try(kernel: Kernel, parent: Fit, score_to_beat: float) -> Trial:
     if not any(leaf.bound_columns for leaf in kernel.leaves()):  # nothing of the parent is left
         noise = settings.noise_variance or fit.gp.noise.variance.typical
         fit = fit if settings.fixed_noise else fit.with_noise(noise)
-    trial = _scored(_revived(fit).optimized(_TRIAL_TOLERANCE, _TRIAL_STEPS))
+    trial = _scored(fit.revived().optimized(_TRIAL_TOLERANCE, _TRIAL_STEPS))
     if trial.score > score_to_beat - _LEAST_GAIN:
         return _scored(trial.fit.optimized(TIGHT))
     return trial
-
-
-def _revived(fit: Fit) -> Fit:
-    """Pull back what the parent switched off, where gradients vanish, so that it can return."""
-    numbers, values = fit.numbers, fit.numbers.value.copy()
-    lengths, variances = numbers.of_unit("length"), numbers.of_unit("variance")
-    values[lengths] = np.minimum(values, 10 * numbers.typical)[lengths]
-    values[variances] = np.maximum(values, 1e-6 * numbers.typical)[variances]
-    return fit.with_values(values)
 
 
 def _scored(fit: Fit) -> Trial:
