@@ -21,13 +21,14 @@ import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from platformdirs import user_cache_path
 
+IS_SUPPORTED = jax.__version_info__ >= (0, 10, 2)  # earlier ones log false errors at every load
 MAX_BYTES = 256 * 2**20
 _SUFFIX = ".gpbo-program"  # the folder may hold other files, which are never touched
 
 
 def cached(digest: bytes, lowered: Any, build: Callable[[], Any]) -> Any:
     """The program of this digest from the disk or, failing that, built and stored."""
-    if not (folder := _private_folder()):
+    if not IS_SUPPORTED or not (folder := _private_folder()):
         return build()
     file = folder / (hashlib.sha256(digest + _machine()).hexdigest() + _SUFFIX)
     with suppress(Exception):

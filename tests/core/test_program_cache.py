@@ -15,6 +15,8 @@ from gpbo.core import program_cache
 from gpbo.core.compilation import programs, quick_jit
 from kernels import Linear
 
+pytestmark = pytest.mark.skipif(not program_cache.IS_SUPPORTED, reason="it needs a newer JAX")
+
 ONES = np.ones(3, np.float32)
 X = pd.DataFrame({"secret column": np.arange(20.0) + 0.123456789})
 
