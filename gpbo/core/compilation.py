@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from gpbo.core.interrupts import ctrl_c
 from gpbo.core.program_cache import cached
@@ -97,11 +98,13 @@ def tracing(name: str) -> Iterator[None]:
 
 def _traced(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """As a new function, since JAX keeps a trace and its code for as long as the function lives."""
-    return jax.jit(lambda *given: function(*given), keep_unused=True).trace(*arguments)
+    return jax.jit(lambda *given: function(*given)).trace(*arguments)
 
 
 def _digest(text: str, traced: Any) -> bytes:
-    digest = hashlib.sha256(text.encode())
+    # The text leaves out unused inputs. Keeping them makes newer JAX hold the code for ever.
+    used = dce_jaxpr(traced.jaxpr.jaxpr, [True] * len(traced.jaxpr.out_avals))[1]
+    digest = hashlib.sha256(f"{text}{traced.jaxpr.in_avals}{used}".encode())
     for constant in _constants(traced.jaxpr):  # newer JAX leaves large ones out of the text
         is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
         digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())

@@ -36,6 +36,11 @@ def test_a_program_is_compiled_once_and_never_taken_for_another(folder, compilat
     assert len(compilations) == len(list(folder.iterdir())) == 2
 
 
+def test_programs_that_differ_only_in_the_input_they_use_are_told_apart(folder):
+    found = [quick_jit(lambda *it, k=k: it[k] + 1)(ONES, 5 * ONES)[0] for k in (0, 1, 0)]
+    assert found == [2, 6, 2]
+
+
 def test_new_processes_share_one_folder_at_once_and_predict_alike(folder):
     program = """
 import jax, numpy as np
