@@ -27,12 +27,24 @@ def median_seconds(job: Callable[[], Any], repeats: int) -> float:
     return float(np.median([timed(job)[1] for _ in range(repeats)]))
 
 
-def in_new_process(job: Callable[..., Result], *arguments: Any) -> Result:
-    """Run a job where nothing is compiled yet, and where the peak memory is its own."""
+def in_new_process(job: Callable[..., Result], *arguments: Any, checkout: str = ".") -> Result:
+    """Run a job where nothing is compiled yet, and where the peak memory is its own.
+
+    A job that imports gpbo only as it runs gets that of `checkout`.
+    """
     context = multiprocessing.get_context("forkserver")  # a spawned one inherits its parent's peak
     context.set_forkserver_preload([])
-    with ProcessPoolExecutor(1, context) as pool:
+    with ProcessPoolExecutor(1, context, _prefer, [checkout]) as pool:
         return pool.submit(job, *arguments).result()
+
+
+def _prefer(checkout: str) -> None:
+    sys.path.insert(0, checkout)
+
+
+def geometric_mean(values: Any) -> Any:
+    """Of a Series, or of each column of a DataFrame."""
+    return np.exp(np.log(values).mean())
 
 
 def peak_gib() -> float:

@@ -20,7 +20,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import KFold, cross_val_predict
 
-from benchmarks.measuring import in_new_process, timed
+from benchmarks.measuring import geometric_mean, in_new_process, timed
 from benchmarks.tables.sets import SETS, load
 
 EDGES = np.array([0.025, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.975])
@@ -76,6 +76,11 @@ def cross_validate(name: str, table: str) -> dict[str, float]:
         train = ~np.isin(np.arange(len(y)), test)
         with warnings.catch_warnings(action="ignore"):
             predicted[~train] = ours(X, y, train) if name == "gpbo" else peer(name, X, y, train)
+    return scores(y, predicted)
+
+
+def scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Of a mean and the quantiles at EDGES, for each value."""
     above = y[:, None] - predicted[:, 1:]
     return {
         "pinball": np.mean(np.maximum(EDGES * above, (EDGES - 1) * above)) / y.std(),
@@ -86,8 +91,8 @@ def cross_validate(name: str, table: str) -> dict[str, float]:
 
 def score_all(name: str, tables: list[str]) -> tuple[pd.DataFrame, float]:
     """A row of scores for each table, and the seconds for them all."""
-    scores, seconds = timed(lambda: {t.split()[0]: cross_validate(name, t) for t in tables})
-    return pd.DataFrame(scores).T, seconds
+    lines, seconds = timed(lambda: {t.split()[0]: cross_validate(name, t) for t in tables})
+    return pd.DataFrame(lines).T, seconds
 
 
 def report(scores: dict[str, pd.DataFrame], seconds: dict[str, float]) -> None:
@@ -97,14 +102,14 @@ def report(scores: dict[str, pd.DataFrame], seconds: dict[str, float]) -> None:
     ratios = scores["gpbo"][["pinball", "RMSE"]] / best
     print(scores["gpbo"].join(ratios.add_suffix(" / best peer's")).round(3).to_string())
     lines = {
-        name: np.exp(np.log(table[["pinball", "RMSE"]]).mean()).to_dict()
+        name: geometric_mean(table[["pinball", "RMSE"]]).to_dict()
         | table.reindex(columns=["coverage"])["coverage"].agg(["mean", "min"]).to_dict()
         | {"seconds": seconds.get(name)}
         for name, table in (scores | {"the best peer on each table": best}).items()
     }
     names = {"mean": "mean coverage", "min": "lowest"}
     print(pd.DataFrame(lines).T.rename(columns=names).round(4).to_string())
-    print(f"pinball loss over the best peer's: {np.exp(np.log(ratios['pinball']).mean()):.3f}")
+    print(f"pinball loss over the best peer's: {geometric_mean(ratios['pinball']):.3f}")
     print(f"RMSE on the worst table, over the best peer's: {ratios['RMSE'].max():.2f}")
 
 

@@ -1,0 +1,84 @@
+"""Forecasts of `fourteen` sets of series, beside Chronos-2 on the same processor.
+
+The loss is twice the mean pinball loss at the nine deciles, over the seasonal naive error within
+the past. The time is the median for a fit and its forecast, which leaves out compilation; "mean"
+includes it. Loading Chronos-2's weights is not timed.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measuring import geometric_mean, in_new_process, timed
+from benchmarks.series.fourteen import SETS, Case
+
+SHARES = np.r_[0.025, np.arange(1, 10) / 10, 0.975]
+Forecaster = Callable[[Case], np.ndarray]  # (horizon, SHARES)
+
+
+def ours() -> Forecaster:
+    from gp_model import GPRegressor
+
+    def forecast(case: Case) -> np.ndarray:
+        model = GPRegressor(progress=False).fit(*(it[: -case.horizon] for it in case[:2]))
+        return model.predict_quantiles(case.dates[-case.horizon :], SHARES)
+
+    return forecast
+
+
+def chronos() -> Forecaster:
+    from chronos import Chronos2Pipeline
+
+    pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")
+
+    def forecast(case: Case) -> np.ndarray:
+        past = [case.y[: -case.horizon]]
+        return pipeline.predict_quantiles(past, case.horizon, SHARES.tolist())[0][0][0].numpy()
+
+    return forecast
+
+
+def scored(forecast: Forecaster, case: Case) -> dict[str, float]:
+    with warnings.catch_warnings(action="ignore"):
+        quantiles, seconds = timed(lambda: forecast(case))
+    past, above = case.y[: -case.horizon], case.y[-case.horizon :, None] - quantiles
+    scale = np.mean(np.abs(past[case.season :] - past[: -case.season])) or np.nan
+    return {
+        "loss": 2 * np.maximum(SHARES * above, (SHARES - 1) * above)[:, 1:-1].mean() / scale,
+        "coverage": np.mean((above[:, 0] >= 0) & (above[:, -1] <= 0)),
+        "mean seconds": seconds,
+    }
+
+
+def score_all(model: Callable[[], Forecaster], names: list[str], offset: int) -> pd.DataFrame:
+    forecast, lines = model(), {}
+    for name in names:
+        scores = pd.DataFrame([scored(forecast, case) for case in SETS[name](offset)])
+        lines[name] = {**scores.mean(), "seconds": scores["mean seconds"].median()}
+    table = pd.DataFrame(lines).T
+    table.loc["all"] = {**geometric_mean(table), "coverage": table["coverage"].mean()}
+    return table
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--development", action="store_true", help="other series and origins")
+    parser.add_argument("--against", help="another checkout of gpbo, to run as a peer")
+    parser.add_argument("--smoke", action="store_true", help="one set, and no peer")
+    options = parser.parse_args()
+    job = ["M3 yearly"] if options.smoke else options.sets, int(options.development)
+    tables = {"gpbo": in_new_process(score_all, ours, *job)}
+    if options.against:
+        tables["other"] = in_new_process(score_all, ours, *job, checkout=options.against)
+    if not options.smoke:
+        tables["Chronos-2"] = in_new_process(score_all, chronos, *job)
+        tables["ratio"] = (tables["gpbo"] / tables["Chronos-2"]).drop(columns="coverage")
+    print(pd.concat(tables, axis=1).round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()
