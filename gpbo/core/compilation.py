@@ -1,6 +1,7 @@
 """Compiling: quickly, within bounded memory, and anew when a user's function was edited."""
 
 import hashlib
+import inspect
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -28,28 +29,29 @@ class quick_jit:
     Those that hold none of a user's code, and so none of their data, are also kept on disk.
     """
 
-    def __init__(self, function: Callable[..., Any], runs_users_code: bool = False) -> None:
-        self._function, self._runs_users_code = function, runs_users_code
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
     def __call__(self, *arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return self._function(*arguments)  # as part of a larger program
         kinds = [(getattr(it, "shape", ()), getattr(it, "dtype", type(it))) for it in leaves]
-        key: Any = self, structure, jax.enable_x64.value, jax.default_device.value, *kinds
+        signature = structure, jax.enable_x64.value, jax.default_device.value, *kinds
+        key: Any = self, signature
         with _lock:
             if program := programs.get(key):
                 programs.move_to_end(key)
         if not program:
             with ctrl_c(hold=True):
-                program = self._compiled(arguments, structure)
+                program = self._compiled(arguments, signature)
             with _lock:
                 programs[key] = program
                 if len(programs) > MAX_PROGRAMS:
                     programs.popitem(last=False)
         return program(*arguments)
 
-    def _compiled(self, arguments: tuple[Any, ...], structure: Any) -> Any:
+    def _compiled(self, arguments: tuple[Any, ...], signature: Hashable) -> Any:
         """On a CPU, most of a small fit's time goes to compiling.
 
         With fewer of LLVM's passes and XLA's older code generator, which JAX 0.11 removed, that
@@ -60,11 +62,13 @@ class quick_jit:
         quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
         if jax.__version_info__ < (0, 11):
             quick["xla_cpu_use_fusion_emitters"] = False
-        lowered = (traced := _traced(self._function, arguments)).lower()
-        if self._runs_users_code or not _is_ours(structure):
-            return lowered.compile(quick)
-        digest = _digest(lowered.as_text() + repr((quick, jax.default_device.value)), traced)
-        return cached(digest, lowered, partial(lowered.compile, quick))
+
+        def build() -> Any:
+            return _traced(self._function, arguments).lower().compile(quick)
+
+        if (name := _name_if_ours(self._function)) and _is_ours(jax.tree.structure(arguments)):
+            return cached(repr((name, signature, quick)), arguments, build)
+        return build()
 
 
 def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
@@ -74,8 +78,15 @@ def fingerprint(function: Callable[..., Any], *examples: Any) -> Hashable:
     Compiled code that is kept under this key is reused exactly as long as it is still right.
     """
     text = (traced := _traced(function, examples)).lower().as_text()
-    # A callback is Python code that the text does not show, and so equal to nothing else.
-    return object() if "callback" in text else _digest(text, traced)
+    if "callback" in text:  # Python code that the text does not show, and so equal to nothing else
+        return object()
+    # The text leaves out unused inputs and, under newer JAX, large constants.
+    used = dce_jaxpr(traced.jaxpr.jaxpr, [True] * len(traced.jaxpr.out_avals))[1]
+    digest = hashlib.sha256(f"{text}{traced.jaxpr.in_avals}{used}".encode())
+    for constant in _constants(traced.jaxpr):
+        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.digest()
 
 
 @contextmanager
@@ -101,14 +112,12 @@ def _traced(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     return jax.jit(lambda *given: function(*given)).trace(*arguments)
 
 
-def _digest(text: str, traced: Any) -> bytes:
-    # The text leaves out unused inputs. Keeping them makes newer JAX hold the code for ever.
-    used = dce_jaxpr(traced.jaxpr.jaxpr, [True] * len(traced.jaxpr.out_avals))[1]
-    digest = hashlib.sha256(f"{text}{traced.jaxpr.in_avals}{used}".encode())
-    for constant in _constants(traced.jaxpr):  # newer JAX leaves large ones out of the text
-        is_key = jax.dtypes.issubdtype(getattr(constant, "dtype", float), jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.digest()
+def _name_if_ours(function: Any) -> str | None:
+    """One that says all that the function does, which that of a closure or a user's would not."""
+    parts = [function.func, *function.args] if isinstance(function, partial) else [function]
+    names = [f"{it.__module__}.{it.__qualname__}" for it in parts if inspect.isfunction(it)]
+    are_ours = [name.startswith("gpbo.") and "<" not in name for name in names]
+    return " ".join(names) if sum(are_ours) == len(parts) else None
 
 
 def _is_ours(structure: Any) -> bool:

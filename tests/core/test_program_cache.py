@@ -2,7 +2,9 @@
 
 import subprocess
 import sys
+import zlib
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,7 +30,10 @@ def folder(tmp_path, monkeypatch, compilations):
 
 
 def times(factor):
-    return quick_jit(lambda x: factor * x)(ONES).tolist()
+    def build():
+        return jax.jit(lambda x: factor * x).lower(ONES).compile()
+
+    return program_cache.cached(f"times {factor}", (ONES,), build)(ONES).tolist()
 
 
 def test_a_program_is_compiled_once_and_never_taken_for_another(folder, compilations):
@@ -36,9 +41,24 @@ def test_a_program_is_compiled_once_and_never_taken_for_another(folder, compilat
     assert len(compilations) == len(list(folder.iterdir())) == 2
 
 
-def test_programs_that_differ_only_in_the_input_they_use_are_told_apart(folder):
+def test_closures_which_no_name_tells_apart_are_not_stored(folder):
     found = [quick_jit(lambda *it, k=k: it[k] + 1)(ONES, 5 * ONES)[0] for k in (0, 1, 0)]
-    assert found == [2, 6, 2]
+    assert found == [2, 6, 2] and not folder.exists()
+
+
+def test_an_edit_to_the_source_outdates_the_programs(folder, compilations, monkeypatch):
+    times(2)
+    assert any(name.endswith("kernels.py") for name, *_ in program_cache._SOURCES)
+    monkeypatch.setattr(program_cache, "_SOURCES", program_cache._SOURCES[1:])
+    assert times(2) == [2] * 3 and len(compilations) == 2
+
+
+def test_other_column_names_cost_no_compilation(compilations):
+    table = X.assign(group=list("ab") * 10)
+    GPRegressor().fit(table, np.sin(X.iloc[:, 0] / 3))
+    compilations.clear()
+    model = GPRegressor().fit(table.add_prefix("my "), np.sin(X.iloc[:, 0] / 3))
+    assert not compilations and model.kernel_.leaves()[0].inputs == ("my secret column",)
 
 
 def test_new_processes_share_one_folder_at_once_and_predict_alike(folder):
@@ -91,18 +111,16 @@ def test_it_is_bounded_and_leaves_other_files_alone(folder, monkeypatch):
     assert len(list(folder.iterdir())) == 3 and (folder / "notes.txt").exists()
 
 
-def test_nothing_of_a_users_data_or_code_is_stored(folder, monkeypatch):
-    def cached(digest, lowered, build):
-        stored.append(program_cache.serialize(program := build())[0])
-        return program
+def test_nothing_of_a_users_data_or_code_is_stored(folder):
+    def stored():
+        return b"".join(zlib.decompress(file.read_bytes()) for file in folder.iterdir())
 
-    stored = []
-    monkeypatch.setattr("gpbo.core.compilation.cached", cached)
+    programs.clear()
     GPRegressor(Linear(inputs=["secret column"])).fit(X, np.sin(X.iloc[:, 0]))
-    assert stored and not any(b"secret" in it or X.to_numpy()[1].tobytes() in it for it in stored)
+    assert stored() and b"secret" not in stored() and X.to_numpy()[1].tobytes() not in stored()
     programs.clear()
     GPRegressor(Cauchy()).fit(X, np.sin(X.iloc[:, 0]))
     minimize(lambda p: p["x"], {"x": Real(0, 1)}, 8, acquisition=lambda _, mean, std: mean - std)
-    assert not any(b"own_kernels" in it or b"acquisition.py" in it for it in stored)
+    assert b"own_kernels" not in stored() and b"acquisition.py" not in stored()
     minimize(lambda p: p["x"], {"x": Real(0, 1)}, 8)
-    assert any(b"acquisition.py" in it for it in stored)  # so the search above would have shown
+    assert b"acquisition.py" in stored()  # so the search above would have shown

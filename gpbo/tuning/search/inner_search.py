@@ -14,7 +14,7 @@ from jax import Array
 
 from gpbo.core.compilation import quick_jit
 from gpbo.core.linalg import pad_rows
-from gpbo.tuning.search.acquisition import Acquisition, Posteriors, cost, log_ei_acquisition
+from gpbo.tuning.search.acquisition import Acquisition, Posteriors, cost
 from gpbo.tuning.search.modeller import Leads
 from gpbo.tuning.space.domain import FEW, Domain
 from gpbo.tuning.space.encoding import Space
@@ -30,9 +30,8 @@ class InnerSearch:
     """The search for one acquisition, compiled when first used."""
 
     def __init__(self, acquisition: Acquisition) -> None:
-        is_users = acquisition is not log_ei_acquisition
-        self._cost = quick_jit(partial(cost, acquisition), is_users)
-        self._descend = quick_jit(partial(_descend, acquisition), is_users)
+        self._cost = quick_jit(partial(cost, acquisition))
+        self._descend = quick_jit(partial(_descend, acquisition))
 
     def ranked_rows(
         self, domain: Domain, posteriors: Posteriors, leads: Leads, rng: np.random.Generator
