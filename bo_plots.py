@@ -21,7 +21,7 @@ from gpbo.tuning.goal import Goal
 from gpbo.tuning.reports import results
 from gpbo.tuning.reports.slices import OBSTACLES, Slice
 
-IMPORTANCE_SAMPLES = 1024
+IMPORTANCE_SAMPLES, MOST_BARS = 1024, 30
 
 _DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "color": "C0", "alpha": 0.5, "ms": 4}
 _EXCLUDED: dict[str, Any] = _DOT | {"color": "0.4", "markerfacecolor": "none", "label": "excluded"}
@@ -113,12 +113,27 @@ def parameter_importance(study: Study, *, outcome: str | None = None) -> dict[st
     """Each free parameter's share of the variation in the prediction, largest first.
 
     These are total Sobol indices, scaled to sum to 1: how much the prediction moves when that
-    parameter alone is drawn again. All are 0 if noise alone could explain the results.
+    parameter alone is drawn again. All are 0 if noise alone could explain the results. The
+    descriptors of one factor in a table of candidates are drawn together, and share its index.
     """
+    groups = _importance_of_groups(study, outcome)
+    shares = {name: share / len(names) for names, share in groups.items() for name in names}
+    return dict(sorted(shares.items(), key=lambda it: -it[1]))
+
+
+def _importance_of_groups(study: Study, outcome: str | None) -> dict[tuple[str, ...], float]:
+    """Of each parameter alone, except that the descriptors of one factor go together."""
     findings = study.adviser.findings()
     space, name = findings.space, study.goal.outcome(outcome, findings.finished)
+    sizes = [np.size(np.r_[column]) for column in space.columns.values()]
+    owners = np.repeat(space.free_names, sizes)
+    leaders = np.repeat(np.arange(len(sizes)), sizes)
+    for factor in space.descriptors.factors:
+        leaders[factor.columns] = leaders[factor.columns[0]]
+    group = np.unique(leaders, return_inverse=True)[1]
+    names = [tuple(dict.fromkeys(owners[group == k].tolist())) for k in range(group.max() + 1)]
     if findings.is_only_noise(name):
-        return dict.fromkeys(space.free_names, 0.0)
+        return dict.fromkeys(names, 0.0)
     rng, count, d = np.random.default_rng(0), IMPORTANCE_SAMPLES, space.width
     if (table := space.all_rows(limit=0)) is None:
         units = np.vstack(np.hsplit(qmc.Sobol(2 * d, rng=rng).random(count), 2))
@@ -127,21 +142,22 @@ def parameter_importance(study: Study, *, outcome: str | None = None) -> dict[st
             draws[:, column] = space[key].from_unit(units[:, column])
     else:
         draws = rng.choice(table, 2 * count)
-    # What is swapped is the draw that a parameter comes from, so a Mixture moves as one.
-    sizes = [np.size(np.r_[column]) for column in space.columns.values()]
-    sources = np.tile(np.arange(count)[:, None], len(sizes))
+    # What is swapped is the draw that a group comes from, so a Mixture moves as one.
+    sources = np.tile(np.arange(count)[:, None], len(names))
 
     def predict(sources: np.ndarray) -> np.ndarray:
-        rows = draws[np.repeat(sources, sizes, axis=1), np.arange(d)]
-        return findings.mean(space.snap(rows), name)
+        return findings.mean(space.snap(draws[sources[:, group], np.arange(d)]), name)
 
     shares = total_effects(predict, sources, sources + count)
-    return {space.free_names[k]: float(shares[k]) for k in np.argsort(-shares)}
+    return {names[k]: float(shares[k]) for k in np.argsort(-shares)}
 
 
 def plot_importance(study: Study, ax: Axes | None = None, *, outcome: str | None = None) -> Axes:
-    """A bar for each parameter's `parameter_importance`."""
-    shares = parameter_importance(study, outcome=outcome)
+    """A bar for each of the largest `parameter_importance`s, and one for a factor's descriptors."""
+    shares = {
+        first + f" and {len(more)} more" * bool(more): share
+        for (first, *more), share in list(_importance_of_groups(study, outcome).items())[:MOST_BARS]
+    }
     ax = _axes(ax)
     bars = ax.barh(range(len(shares)), list(shares.values()), color="C0")
     if any(shares.values()):

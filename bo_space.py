@@ -315,9 +315,11 @@ class Candidates(Space):
             return self is other
         return list(self) == list(other) and self._places.keys() == other._places.keys()
 
+    def is_listed(self, params: Params) -> bool:
+        return list(params) == list(self) and tuple(params.values()) in self._places
+
     def beyond(self, point: Params) -> dict[str, float]:
-        is_listed = tuple(point.values()) in self._places
-        return {} if is_listed else super().beyond(point) | {"": 1.0}
+        return {} if self.is_listed(point) else super().beyond(point) | {"": 1.0}
 
     def encode(self, params: Mapping[str, Any]) -> np.ndarray:
         place = self._places.get(tuple(params.get(name) for name in self))
@@ -329,7 +331,8 @@ class Candidates(Space):
     def decode_all(self, rows: np.ndarray) -> list[Params]:
         """A listed row gives the very numbers of the table, which its coordinates round."""
         names, places = list(self), [self._row_places.get(row.tobytes()) for row in rows]
-        others = iter(super().decode_all(rows[[place is None for place in places]]))
+        unlisted = rows[[place is None for place in places]]
+        others = iter(super().decode_all(unlisted) if len(unlisted) else [])
         return [
             next(others) if place is None else {name: self.table[name][place] for name in names}
             for place in places

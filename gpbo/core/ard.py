@@ -14,6 +14,13 @@ from jax import Array
 
 from gpbo.core.kernel import Kernel
 
+_MOST_COSINES = 6000
+
+
+def harmonics_for(n_inputs: int) -> int:
+    """Of each input's curve. Among thousands of inputs, no rows could show the finer ones."""
+    return int(np.clip(_MOST_COSINES // max(n_inputs, 1), 4, 12))
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)

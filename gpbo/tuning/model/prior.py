@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from gpbo.core.ard import TiedARD
+from gpbo.core.ard import TiedARD, harmonics_for
 from gpbo.core.hyperparameters import Hyperparameter, resolved
 from gpbo.core.likelihoods.gaussian import Gaussian
 from gpbo.core.priors import ARDPrior, Gamma, Normal, Prior
@@ -68,9 +68,8 @@ def prior_kernel(is_choice: tuple[bool, ...], gain: Gamma | None) -> "TunerKerne
     plane: list[Any] = (
         [Linear(inputs=numbers), Parabolas(inputs=numbers, center=1 / 12)] if numbers else []
     )
-    *plane, curves, joint = (
-        resolved(it.learnable(columns)) for it in [*plane, Additive(), Rippled()]
-    )
+    terms = [*plane, Additive(harmonics=harmonics_for(len(columns))), Rippled()]
+    *plane, curves, joint = (resolved(term.learnable(columns)) for term in terms)
     return TunerKernel(
         plane=_log_normal(-1.0, 2.0),
         curves=_log_normal(-1.0, 2.0),

@@ -13,7 +13,7 @@ import numpy as np
 from gpbo.core.hyperparameters import flat, with_values
 from gpbo.core.inference import Optimum, maximize
 from gpbo.core.likelihoods.gaussian import Gaussian
-from gpbo.core.linalg import padded_size
+from gpbo.core.linalg import namespace, padded_size
 from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.core.solvers.conditioned import Conditioned
@@ -21,6 +21,7 @@ from gpbo.core.solvers.exact import Exact
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.model.prior import SEARCHING, Hyperpriors, prior_gp
 from gpbo.tuning.model.values import Units, cap_outliers, extended
+from gpbo.tuning.space.descriptors import Descriptors
 from gpbo.tuning.space.encoding import Space
 
 SMALLEST_SIZE = 64
@@ -52,6 +53,7 @@ class Extent(NamedTuple):
 
     origin: np.ndarray
     width: np.ndarray
+    descriptors: Descriptors
 
     @classmethod
     def of(cls, space: Space, X: np.ndarray) -> "Extent":
@@ -59,11 +61,16 @@ class Extent(NamedTuple):
         is_number = space.n_options == 0
         low, high = X.min(axis=0, initial=0.0), np.vstack([X, space.tops]).max(axis=0)
         width = np.where(is_number & (high > low), high - low, 1.0)
-        return cls(np.where(is_number, low, 0.0), np.where(space.is_label, np.inf, width))
+        width = np.where(space.is_label, np.inf, width)
+        return cls(np.where(is_number, low, 0.0), width, space.descriptors)
 
     def points(self, rows: Any) -> Any:
         """Rows as the kernel reads them, in NumPy or in JAX."""
-        return (rows - self.origin) / self.width
+        points, (factors, others) = (rows - self.origin) / self.width, self.descriptors
+        if not factors:
+            return points
+        components = [0.5 + (points[:, it.columns] - it.centre) @ it.axes for it in factors]
+        return namespace(points).hstack([points[:, others], *components])
 
 
 class Outcome(NamedTuple):
@@ -187,7 +194,8 @@ class Fitter:
 
 def choices_of(space: Space) -> tuple[bool, ...]:
     """Which coordinates the kernel reads as codes of options."""
-    return tuple((space.n_options > 0).tolist())
+    is_choice = (space.n_options[space.descriptors.others] > 0).tolist()
+    return (*is_choice, *[False] * space.descriptors.n_components)
 
 
 def solver_for(rows: Rows) -> Exact:

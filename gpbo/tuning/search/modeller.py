@@ -93,9 +93,11 @@ class Modeller:
             None if succeeded.all() else self._success.fit(points, succeeded),
             CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
         )
-        scales = np.min([surrogate.scales for surrogate in surrogates], axis=0)
-        scales = np.minimum(scales * extent.width, 1.0)
-        reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
+        reach = np.zeros(space.width)
+        if not space.is_table:
+            scales = np.min([surrogate.scales for surrogate in surrogates], axis=0)
+            scales = np.minimum(scales * extent.width, 1.0)
+            reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
         weights = _weights(means, count, is_valid, bounds)
         return posteriors, Leads(rows, weights, reach, Y[weights.argmax(), 0], surrogates[0])
 

@@ -51,7 +51,7 @@ def read_cells(frame: "pd.DataFrame") -> Cells:
     columns = {str(name).strip(): _plain(column) for name, column in frame.items()}
     is_filled = np.zeros(len(frame), bool)
     for cells in columns.values():
-        is_filled |= np.array([cell is not None for cell in cells], bool)
+        is_filled[~is_filled] = [cells[k] is not None for k in np.flatnonzero(~is_filled)]
     in_index = {name: list(map(_name, _plain(it))) for name, it in index_columns(frame).items()}
     kept = np.flatnonzero(is_filled).tolist()
     rows = {name: [cells[k] for k in kept] for name, cells in (in_index | columns).items()}
@@ -105,9 +105,8 @@ def _name(cell: Any) -> Any:
 def _typed(name: str, cells: list[Any], index: Any, is_vouched_for: bool) -> list[Any]:
     from gpbo.tables.columns import refuse_numbers_as_text
 
-    values = [as_number(cell) for cell in cells]
-    others = [k for k, value in enumerate(values) if type(value) is not float]
-    others = [k for k in others if not is_number(values[k])]
+    values = cells if set(map(type, cells)) <= {int, float} else list(map(as_number, cells))
+    others = [] if values is cells else [k for k, it in enumerate(values) if not is_number(it)]
     if not others:
         return values
     n_labels = sum(values[k] is not None for k in others)

@@ -37,6 +37,8 @@ def is_admitted(rule: Rule, params: Params) -> bool:
 
 def fits(space: Space, params: Params) -> bool:
     """Whether a result has just the parameters that apply, as one of a dropped branch may not."""
+    if space.is_listed(params):
+        return True
     try:
         return space.validate({}, defaults=params).keys() == params.keys()
     except (TypeError, ValueError):

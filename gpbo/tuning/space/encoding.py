@@ -9,11 +9,13 @@ import copy
 import graphlib
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 
+from gpbo.tuning.space.descriptors import Descriptors
 from gpbo.tuning.space.parameter import Parameter
 
 Params = dict[str, Any]
@@ -81,9 +83,13 @@ class Space(Mapping[str, Parameter]):
     def __repr__(self) -> str:
         return repr(self._parameters)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy may be laid out anew, so it finds its own descriptors."""
+        return {name: value for name, value in vars(self).items() if name != "descriptors"}
+
     def check_size(self) -> None:
         """Refuse a space too large to be searched. One that is only read back need not pass."""
-        if self.width > MOST_COORDINATES:
+        if len(self.descriptors.others) + self.descriptors.n_components > MOST_COORDINATES:
             raise ValueError(
                 f"A space takes up to {MOST_COORDINATES:,} free parameters, each share of a "
                 f"Mixture counted, not {self.width:,}. Fix some, or leave them out."
@@ -113,6 +119,13 @@ class Space(Mapping[str, Parameter]):
         part = copy.copy(self)
         part.held = {name: self[name].encode(fixed[name]) for name in self.columns if name in fixed}
         return part
+
+    @cached_property
+    def descriptors(self) -> Descriptors:
+        """The coordinates of a table that the model sees through fewer, and the others."""
+        if self.is_table and (rows := self.all_rows()) is not None:
+            return Descriptors.among(rows, self.n_options == 0)
+        return Descriptors([], np.arange(self.width))
 
     @property
     def is_held(self) -> np.ndarray:
@@ -149,6 +162,10 @@ class Space(Mapping[str, Parameter]):
         if missing:
             raise ValueError(f"The point has no value for {missing}.")
         return {name: point[name] for name in self if name in point}
+
+    def is_listed(self, params: Params) -> bool:
+        """Whether a point is a row of a table, and so needs no checks."""
+        return False
 
     def beyond(self, point: Params) -> dict[str, float]:
         """How far a validated point lies outside, in each parameter in which it does."""

@@ -1,0 +1,61 @@
+"""Columns that describe a factor's levels, as hundreds of computed properties describe a ligand.
+
+Twelve levels span eleven directions, however many columns there are. The model sees those principal
+components, which keep every distance between the levels.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+_LEAST_SPREAD = 1e-9  # of a component, over the first one's: less is rounding
+
+
+class Factor(NamedTuple):
+    """Its columns of a table, and the map from those to their principal components."""
+
+    columns: np.ndarray
+    centre: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, columns: np.ndarray, levels: np.ndarray) -> "Factor":
+        """`levels` has a row of the table for each."""
+        values = levels[:, columns]
+        centre = values.mean(axis=0)
+        _, spreads, axes = np.linalg.svd(values - centre, full_matrices=False)
+        axes = axes[spreads > _LEAST_SPREAD * spreads[0]].T
+        return cls(columns, centre, axes / np.ptp(values @ axes[:, 0]))  # as long as any range
+
+
+class Descriptors(NamedTuple):
+    """The factors of a table that have more columns than they need, and its other columns."""
+
+    factors: list[Factor]
+    others: np.ndarray
+
+    @classmethod
+    def among(cls, rows: np.ndarray, is_number: np.ndarray) -> "Descriptors":
+        """A factor shows as columns that divide the rows alike, at least one for each level."""
+        alike, left = defaultdict(list), np.ones(len(is_number), bool)
+        for k in np.flatnonzero(is_number):
+            if len(np.unique(rows[: 2 * len(left), k])) <= len(left):
+                _, firsts, codes = np.unique(rows[:, k], return_index=True, return_inverse=True)
+                alike[firsts[codes].tobytes()].append(k)
+        found, factors = [], []
+        for key, columns in alike.items():
+            if len(columns) >= len(firsts := np.unique(np.frombuffer(key, np.intp))) > 1:
+                found.append((firsts, np.frombuffer(key, np.intp), np.array(columns)))
+        for firsts, first_alike, columns in sorted(found, key=lambda it: -len(it[0])):
+            if left[columns[0]]:
+                if len(firsts) > 2:  # then other columns may tie some of its levels
+                    columns = np.flatnonzero(left & is_number & (rows[first_alike] == rows).all(0))
+                factors.append(Factor.of(columns, rows[firsts]))
+                left[columns] = False
+        return cls(factors, np.flatnonzero(left))
+
+    @property
+    def n_components(self) -> int:
+        """Of all the factors."""
+        return sum(factor.axes.shape[1] for factor in self.factors)
