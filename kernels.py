@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance
+from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance, take_columns
 from gpbo.core.kernel import BaseKernel, Decay, Kernel, Stationary, Value
 from gpbo.core.units import Column, parameter
 
@@ -42,7 +42,6 @@ __all__ = [
     "squared_distance",
 ]
 
-_COSINES = 12
 _MAX_HARMONICS = 500
 
 
@@ -151,10 +150,7 @@ class Cycle(BaseKernel, built_in=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.harmonics, Integral) or not 1 <= self.harmonics <= _MAX_HARMONICS:
-            raise ValueError(
-                f"Cycle takes 1 to {_MAX_HARMONICS} harmonics; got {self.harmonics!r}."
-            )
+        _check_harmonics(self)
 
     def bound(self, columns: Sequence[Column]) -> Self:
         bound = super().bound(columns)
@@ -163,7 +159,7 @@ class Cycle(BaseKernel, built_in=True):
         return bound
 
     def covariance(self, X1: Array, X2: Array) -> Array:
-        return self._waves(X1) @ self._waves(X2).T
+        return (self._waves(X1) * jnp.tile(self.variances(), 2)) @ self._waves(X2).T
 
     def diagonal(self, X: Array) -> Array:
         return jnp.full(len(X), self.variance)
@@ -172,7 +168,7 @@ class Cycle(BaseKernel, built_in=True):
         return 2 * self.harmonics
 
     def features(self, X: Array) -> Array:
-        return self._waves(self.chosen_inputs(X))
+        return self._waves(self.chosen_inputs(X)) * jnp.tile(safe_sqrt(self.variances()), 2)
 
     def variances(self) -> Array:
         """Of each harmonic."""
@@ -183,8 +179,8 @@ class Cycle(BaseKernel, built_in=True):
         orders = np.arange(1.0, self.harmonics + 1)
         period = jnp.asarray(self.period)
         phase = jnp.fmod(x, period) / period  # a remainder is exact, however far x is from zero
-        angles, sizes = 2 * jnp.pi * orders * phase, safe_sqrt(self.variances())
-        return jnp.hstack([sizes * jnp.cos(angles), sizes * jnp.sin(angles)])
+        angles = 2 * jnp.pi * orders * phase
+        return jnp.hstack([jnp.cos(angles), jnp.sin(angles)])
 
 
 class Step(BaseKernel, built_in=True):
@@ -246,14 +242,19 @@ class Linear(BaseKernel, built_in=True):
 class Additive(BaseKernel, built_in=True):
     """Σₖ varianceₖ · a curve in input k alone, or an effect for each of its categories.
 
-    A curve is a sum of cosines of θ = arccot((x − center) / width), so it bends where the data are
-    and levels off beyond them. The higher `smoothness`, the faster their variances fall.
+    A curve is a sum of `harmonics` cosines of θ = arccot((x − center) / width), so it bends where
+    the data are and levels off beyond them. A higher `smoothness` damps the later ones more.
     """
 
     variance: Value = parameter("share")
     smoothness: Value = parameter()
     center: Value = parameter("location")
     width: Value = parameter("width", typical=1.5)
+    harmonics: int = 12
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_harmonics(self)
 
     def matrix(self, X1: Array, X2: Array) -> Array:
         A, B = self.chosen_inputs(X1), self.chosen_inputs(X2)
@@ -267,7 +268,7 @@ class Additive(BaseKernel, built_in=True):
         return curves + variances[np.flatnonzero(self.bound_levels)].sum()
 
     def n_features(self) -> int:
-        return 0 if any(self.bound_levels) else _COSINES * len(self.bound_levels)
+        return 0 if any(self.bound_levels) else self.harmonics * len(self.bound_levels)
 
     def features(self, X: Array) -> Array:
         return safe_sqrt(self._variances()[1]) * self._cosines(self.chosen_inputs(X))
@@ -275,20 +276,23 @@ class Additive(BaseKernel, built_in=True):
     def _variances(self) -> tuple[Array, Array]:
         """Of each input, and of each of the cosines. Their spectrum is a Matérn 3/2's."""
         variances = jnp.broadcast_to(jnp.asarray(self.variance), len(self.bound_levels))
-        spectrum = (1 + (np.arange(1.0, _COSINES + 1) * self.smoothness) ** 2 / 3) ** -2
-        numeric = jnp.where(np.equal(self.bound_levels, 0), variances, 0.0)
+        spectrum = (1 + (np.arange(1.0, self.harmonics + 1) * self.smoothness) ** 2 / 3) ** -2
+        numeric = variances[self._numeric()]
         return variances, jnp.outer(2 * spectrum / spectrum.sum(), numeric).ravel()
 
     def _cosines(self, X: Array) -> Array:
         """By Chebyshev's recurrence, cos (k + 1)θ = 2 cos θ cos kθ − cos (k − 1)θ, for speed."""
         offset = X - jnp.asarray(self.center)
-        first = offset / jnp.hypot(offset, jnp.asarray(self.width))
+        first = take_columns(offset / jnp.hypot(offset, jnp.asarray(self.width)), self._numeric())
 
         def step(pair: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
             return (pair[1], 2 * first * pair[1] - pair[0]), pair[1]
 
-        cosines = jax.lax.scan(step, (jnp.ones_like(first), first), length=_COSINES)[1]
-        return cosines.swapaxes(0, 1).reshape(len(X), -1)
+        cosines = jax.lax.scan(step, (jnp.ones_like(first), first), length=self.harmonics)[1]
+        return cosines.swapaxes(0, 1).reshape(len(X), self.harmonics * first.shape[1])
+
+    def _numeric(self) -> np.ndarray:
+        return np.flatnonzero(np.equal(self.bound_levels, 0))
 
 
 class Constant(BaseKernel, built_in=True):
@@ -319,6 +323,12 @@ def _matern52_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     r = safe_sqrt(5 * primals[0])
     decay = jnp.exp(-r)
     return (1 + r + r**2 / 3) * decay, -5 / 6 * (1 + r) * decay * tangents[0]
+
+
+def _check_harmonics(kernel: Cycle | Additive) -> None:
+    count, kind = kernel.harmonics, type(kernel).__name__
+    if not isinstance(count, Integral) or not 1 <= count <= _MAX_HARMONICS:
+        raise ValueError(f"{kind} takes 1 to {_MAX_HARMONICS} harmonics; got {count!r}.")
 
 
 def _sqexp(X1: ArrayLike, X2: ArrayLike, signal: Array, scale: Array) -> Array:

@@ -15,6 +15,8 @@ ROOT = Path(__file__).parents[1]
         ("tables.small --smoke", "pinball loss over the best peer"),
         ("classes.log_loss --smoke", "geometric mean"),
         ("series.forecasting --smoke", "smoothing"),
+        ("series.foundation --smoke", "M3 yearly"),
+        ("tables.ten --smoke", "mtcars"),
         ("series.long --smoke", "noise found"),
         ("tables.large --sizes 60", "gpbo, 60"),
         ("first_answer --smoke", "s filled"),

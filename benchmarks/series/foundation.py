@@ -6,6 +6,8 @@ includes it. Loading Chronos-2's weights is not timed.
 """
 
 import argparse
+import sys
+import sysconfig
 import warnings
 from collections.abc import Callable
 
@@ -30,6 +32,7 @@ def ours() -> Forecaster:
 
 
 def chronos() -> Forecaster:
+    sys.path.insert(0, sysconfig.get_path("purelib"))  # it needs another package named `kernels`
     from chronos import Chronos2Pipeline
 
     pipeline = Chronos2Pipeline.from_pretrained("amazon/chronos-2", device_map="cpu")

@@ -227,19 +227,31 @@ def _flatten(leaf: Any) -> tuple[list[Any], Hashable]:
     data, structure = _field_names(leaf.__class__)
     values = [getattr(leaf, name) for name in data]
     values = [np.array(value) if isinstance(value, tuple) else value for value in values]
-    return values, tuple([getattr(leaf, name) for name in structure])
+    inputs = _Inputs(None if leaf.bound_columns else leaf.inputs, leaf.inputs)
+    return values, (inputs, *[getattr(leaf, name) for name in structure])
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """A bound kernel knows its inputs by position, so other names cost no compilation."""
+
+    unbound: Any
+    given: Any = dataclasses.field(compare=False, repr=False)
 
 
 def _unflatten(cls: Any, structure: Any, values: Any) -> "BaseKernel":
-    leaf = object.__new__(cls)
-    vars(leaf).update(zip(sum(_field_names(cls), ()), (*values, *structure), strict=True))
+    leaf, (inputs, *others) = object.__new__(cls), structure
+    vars(leaf).update(zip(sum(_field_names(cls), ()), (*values, *others), strict=True))
+    vars(leaf)["inputs"] = inputs.given
     return leaf
 
 
 @functools.lru_cache(maxsize=256)
 def _field_names(cls: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
     data = *cls.units(), "straighten"
-    return data, tuple(it.name for it in dataclasses.fields(cls) if it.name not in data)
+    return data, tuple(
+        it.name for it in dataclasses.fields(cls) if it.name not in (*data, "inputs")
+    )
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -391,6 +403,7 @@ class BaseKernel(_FrozenPytree, Kernel):
         values = {}
         for name, unit in self.units().items():
             value = jnp.asarray(getattr(self, name))
+            value = jax.lax.stop_gradient(value) if name in self.fixed else value  # saves its cost
             values[name] = jnp.repeat(value, widths) if value.ndim and max(widths) > 1 else value
             if unit == "location":
                 values[name] *= np.repeat(widths == 1, widths)
@@ -471,7 +484,8 @@ class Stationary(BaseKernel):
 
 def _revision(leaf: BaseKernel, columns: Sequence[Column]) -> Hashable:
     def probe(kernel: Kernel, X: Array) -> Any:
-        return jax.jvp(lambda k: (k.matrix(X, X[1:]), k.diagonal(X)), [kernel], [kernel])
+        values, pull_back = jax.vjp(lambda k: (k.matrix(X, X[1:]), k.diagonal(X)), kernel)
+        return values, pull_back(values)
 
     bound = resolved(leaf.changed(revision=None).learnable(columns))
     with tracing(f"The kernel {type(leaf).__name__}"):

@@ -1,5 +1,6 @@
 """The rows that a fit works on, and the samples that it takes of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,9 +32,10 @@ class Problem:
     columns: list[Column]
     settings: Settings
     rng: np.random.Generator
+    report_progress: Callable[[], object]  # after each optimization
 
     @classmethod
-    def of(cls, table: Table, settings: Settings) -> "Problem":
+    def of(cls, table: Table, settings: Settings, report: Callable[[], object]) -> "Problem":
         """All its rows."""
         rng = np.random.default_rng(check_random_state(settings.random_state).randint(2**31))
         imputer = Imputer.among(table.X, table.fields, rng)
@@ -43,7 +45,7 @@ class Problem:
             settings = settings._replace(kernel=settings.kernel.as_written(columns))
             entries = settings.kernel.entries(columns)
         settings = settings.on_held_scale(entries)
-        return cls(table, np.arange(len(X)), X, gap_share, imputer, columns, settings, rng)
+        return cls(table, np.arange(len(X)), X, gap_share, imputer, columns, settings, rng, report)
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -82,7 +82,7 @@ class FittedState(NamedTuple):
             classes=table.classes,
             counts=problem.counts,
             mode=mode,
-            draws=[fit.solver.condition(gp, fit.rows)[0] for gp in fit.draws],
+            draws=[posterior for posterior, _ in fit.conditioned_draws],
             calibration=calibration,
             solver=fit.solver,
             method=method,

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from gp_progress import progress_bar
 from gpbo.estimators.columns.table import Table
 from gpbo.estimators.fitting import averaging, refinement
 from gpbo.estimators.fitting.calibration import calibrate
@@ -23,13 +24,16 @@ from kernels import Kernel
 
 
 def train(settings: Settings, table: Table) -> FittedState:
-    """A step that the settings or the rows do not call for leaves the fit as it is.
-
-    The caller turns on 64-bit mode.
-    """
-    # columns: impute the gaps. structure, series: list the kernels that may suit.
+    """The caller turns on 64-bit mode."""
     stated_limits(table.y, settings.target_range)
-    problem = Problem.of(table, settings)
+    with progress_bar(description="optimizations", enabled=settings.progress) as bar:
+        return _fitted(Problem.of(table, settings, bar.update))  # columns: impute the gaps
+
+
+def _fitted(problem: Problem) -> FittedState:
+    """A step that the settings or the rows do not call for leaves the fit as it is."""
+    # structure, series: list the kernels that may suit.
+    settings = problem.settings
     methods = choose_methods(problem, _structures(problem))
 
     # fitting, on a sample: the kernel, the target's scale and the outliers.
@@ -39,12 +43,12 @@ def train(settings: Settings, table: Table) -> FittedState:
     # Then what that fit leaves unexplained, which may clear a suspect.
     is_pinned_down = averaging.is_pinned_down(fit)
     steps = [refinement.with_change_points, refinement.with_heteroscedastic_noise]
-    if is_pinned_down and not isinstance(settings.kernel, Kernel) and not problem.n_latents:
+    if is_pinned_down and isinstance(fit.structure, DefaultKernel) and not problem.n_latents:
         steps.append(refinement.with_second_joint_term)
     for refine in steps:
         if (refined := refine(fit)) is not fit:
             fit = without_outliers(refined.optimized(ROUGH))
-    if not problem.is_plain:
+    if isinstance(settings.kernel, Kernel) and not problem.is_plain:  # its user reads its values
         fit = fit.optimized(TIGHT if len(fit.problem) <= averaging.FEW_ROWS else LOOSE)
     ranking = None
     if settings.kernel == "auto":

@@ -13,6 +13,7 @@ from jax.test_util import check_grads
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import kernels as peer
 
+from gpbo.core.distance import mixed_squared_distance
 from gpbo.core.units import Column
 from kernels import (
     Additive,
@@ -251,3 +252,21 @@ def test_a_bad_kernel_names_its_cause(call, cause):
 def test_a_step_ties_the_rows_beyond_it():
     X = np.array([[0.0], [2], [3]])
     np.testing.assert_allclose(Step(at=1.0)(X, X, [0.1, 4]), 4 * np.outer([0, 1, 1], [0, 1, 1]))
+
+
+@pytest.mark.parametrize("d", [5, 100])
+def test_distances_and_their_gradient_over_many_numbers_and_categories(d):
+    rng = np.random.default_rng(0)
+    X = np.c_[1e9 + rng.normal(size=(30, d)), rng.integers(4, size=(30, 20))]
+    scales, weights = rng.uniform(1, 3, d + 20), rng.normal(size=(30, 30))
+    squares = (X[:, None] - X[None]) ** 2
+    squares[..., d:] = squares[..., d:] > 0
+
+    def weighted(scales):
+        return jnp.vdot(weights, mixed_squared_distance(X, X, scales, [0] * d + [4] * 20))
+
+    with jax.enable_x64(True):
+        value, gradient = jax.value_and_grad(weighted)(scales)
+    sums = np.tensordot(weights, squares)
+    assert value == pytest.approx(sums @ scales**-2)
+    np.testing.assert_allclose(gradient, -2 * sums / scales**3, rtol=1e-7)

@@ -31,7 +31,7 @@ class AlongTime(Solver):
     Z: Any
 
     def layout(self, X: np.ndarray) -> tuple[np.ndarray, int]:
-        return self.timeline.order(X), linalg.padded_size(len(X), per_doubling=8)
+        return self.timeline.order(X), linalg.padded_size(len(X), per_doubling=4)
 
     def matrix_rows(self, n: int) -> int:
         return blocks.block_size(len(self.Z))

@@ -28,7 +28,10 @@ class Exact(Solver):
         return np.arange(len(X)), self.matrix_rows(len(X))
 
     def matrix_rows(self, n: int) -> int:
-        return self.size or linalg.padded_size(n, per_doubling=16)
+        # Few sizes where compiling costs more than the padding, and more where it costs less.
+        return self.size or linalg.padded_size(
+            n, per_doubling=min(max(linalg.padded_size(n) // 128, 4), 16)
+        )
 
     def bytes_needed(self, gp: GP, X: np.ndarray) -> int:
         return factorization_bytes(len(X), np.size(gp.mean))

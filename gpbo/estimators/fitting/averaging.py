@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import xlogy
-from scipy.stats import norm
 
 from gpbo.core.hamiltonian import posterior_draws
 from gpbo.estimators.fitting.fit import Fit
@@ -16,9 +15,8 @@ _MAX_ROWS = 1024
 
 
 def is_pinned_down(fit: Fit) -> bool:
-    """By its rows. However long a series is, it shows few of its slowest changes."""
-    enough = max(FEW_ROWS, _ROWS_EACH * fit.numbers.free.sum())
-    return len(fit.problem) > enough and not fit.structure.timeline
+    """By its rows."""
+    return bool(len(fit.problem) > max(FEW_ROWS, _ROWS_EACH * fit.numbers.free.sum()))
 
 
 def with_draws(fit: Fit) -> Fit:
@@ -28,20 +26,18 @@ def with_draws(fit: Fit) -> Fit:
     if not is_wanted or not fit.numbers.free.any() or n > _MAX_ROWS:
         return fit
     count = _DRAWS * (2 if n <= _CHEAP_ROWS else 1)
-    return replace(
-        fit, draws=tuple(posterior_draws(fit.gp, fit.solver, fit.rows, count, problem.rng))
-    )
+    draws = posterior_draws(fit.gp, fit.solver, fit.rows, count, problem.rng)
+    return replace(fit, draws=tuple(draws))
 
 
 def evidence_of_structure(fit: Fit) -> float:
     """By how many nats the kernel makes the rows more likely than noise or frequencies alone do."""
     if len(counts := fit.problem.counts):
         return float(fit.conditioned[1] - xlogy(counts, counts / counts.sum()).sum())
-    gains = []
-    for gp in fit.draws[::2] or [fit.gp]:
-        z, noise, log_scale = gp.settled().observe(fit.rows)
+    gains, rows = [], fit.rows
+    for posterior, whole in fit.conditioned_draws or [fit.conditioned]:
+        z, noise, log_scale = posterior.gp.observe(rows)
         noise = noise + 1e-300
-        alone = norm.logpdf(z, scale=np.sqrt(noise * np.mean(z**2 / noise)) + 1e-300).sum()
-        whole = fit.solver.condition(gp, fit.rows)[1] if fit.draws else fit.conditioned[1]
-        gains.append(whole - alone - log_scale)
+        variance = noise * np.mean(z**2 / noise) + 1e-300
+        gains.append(whole - log_scale + np.sum(z**2 / variance + np.log(2 * np.pi * variance)) / 2)
     return float(np.mean(gains))

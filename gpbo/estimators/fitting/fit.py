@@ -111,6 +111,12 @@ class Fit:
         return self.solver.condition(self.gp, self.rows)
 
     @cached_property
+    def conditioned_draws(self) -> list[tuple[Any, float]]:
+        """The same at each of the draws."""
+        rows = self.rows
+        return [self.solver.condition(gp, rows) for gp in self.draws]
+
+    @cached_property
     def cavity(self) -> Moments:
         """Of each of its own rows."""
         return self.cavity_at(self.problem)
@@ -150,6 +156,7 @@ class Fit:
         gp, rows, log_posterior, converged, n_iter = maximize(
             self.gp, self.solver, self.rows, tolerance=tolerance, max_iter=steps, to_beat=to_beat
         )
+        self.problem.report_progress()
         sites = self.all_rows.sites.put(self.kept, rows.sites)
         fit = replace(self, gp=gp, sites=sites, draws=())
         return replace(

@@ -18,7 +18,7 @@ from gpbo.estimators.series.forecast_kernel import trimmed
 
 _POINTS, _MORE_POINTS, _MORE_UP_TO = 128, 512, 200_000  # the last in rows
 _RUNS, _RUN_ROWS, _SCATTERED_ROWS = 6, 1024, 2048
-_TOLERANCE, _MAX_ITER = 1e-4, 40
+_TOLERANCE, _MAX_ITER = 3e-4, 40
 _FAINT = 0.01  # of the noise variance: a harmonic costs the solver more than that is worth
 _ROUNDS = 2  # the second clears the neighbours that an outlier made suspect in the first
 

@@ -22,8 +22,8 @@ from kernels import Kernel
 
 MAX_EXACT_ROWS, MAX_SUBSET_ROWS = 3000, 12_000
 SPARSE_SAMPLE_ROWS, DEFAULT_INDUCING = 1536, 1024
-LONG_SERIES_ROWS, SERIES_SAMPLE_ROWS = 1024, 512
-CHOOSING_ROWS, MAX_CHOOSING_ROWS = 1024, 1536
+LONG_SERIES_ROWS, SERIES_SAMPLE_ROWS = 1024, 384
+CHOOSING_ROWS, MAX_CHOOSING_ROWS = 768, 1024
 CLASS_SAMPLE_ROWS, CLASS_EXACT_ROWS = 2048, 4096  # for two classes
 
 
@@ -51,6 +51,8 @@ class Method:
         size = self.optimizing_rows
         if self.problem.n_latents:
             return min(size, max(UNSCREENED_ROWS, size // 4))
+        if all(structure.timeline for structure in self.structures):  # which has few to make
+            return min(size, SERIES_SAMPLE_ROWS)
         return size if self.problem.is_plain or size <= MAX_CHOOSING_ROWS else CHOOSING_ROWS
 
     def suits(self, fit: Fit) -> bool:

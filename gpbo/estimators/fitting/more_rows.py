@@ -6,9 +6,12 @@ import numpy as np
 
 from gpbo.core.propagation import propagate
 from gpbo.estimators.fitting.first_fit import with_gaps_weighed
-from gpbo.estimators.fitting.fit import LOOSE, Fit
+from gpbo.estimators.fitting.fit import Fit
 from gpbo.estimators.fitting.outliers import inliers_of
+from gpbo.estimators.fitting.refinement import with_change_points
 from gpbo.estimators.problem import Problem
+
+_TOLERANCE = 2e-3  # nats a row in two steps, which would narrow an interval by 0.2%
 
 
 def extended(fit: Fit, problem: Problem) -> Fit:
@@ -24,8 +27,8 @@ def extended(fit: Fit, problem: Problem) -> Fit:
 
 def optimized_on_more_rows(fit: Fit, sample: Problem) -> Fit:
     """A classifier's first sample may be too small to show an interaction, so all inputs return."""
-    fit = extended(fit, sample.without_copies())
-    return (_with_every_input(fit) if sample.n_latents else fit).optimized(LOOSE)
+    fit = with_change_points(extended(fit, sample.without_copies()))
+    return (_with_every_input(fit) if sample.n_latents else fit).optimized(_TOLERANCE)
 
 
 def _with_every_input(fit: Fit) -> Fit:

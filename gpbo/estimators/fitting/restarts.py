@@ -15,6 +15,8 @@ from gpbo.estimators.structure.interface import Structure
 from gpbo.estimators.structure.target import Target
 
 SCREENING_ROWS, UNSCREENED_ROWS = 192, 336
+_LEVEL = 0.3  # nats, gained by the last two steps: enough to rank the starts
+_RIVALS_GAIN = 2.0  # the most that a rival can hope for on all rows, over what the leader gained
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second rival
 
 
@@ -43,8 +45,10 @@ def best_fit(
         finalists = _ranked(finalists)
 
     best = finalists[0].optimized(tolerance)
+    reach = _RIVALS_GAIN * (best.log_posterior - finalists[0].log_posterior)
     for rival in _rivals(finalists, limit=1 if n > _LARGE_TABLE else 2):
-        best = _ranked([best, rival.optimized(tolerance, to_beat=best.log_posterior)])[0]
+        if rival.log_posterior + reach > best.log_posterior:
+            best = _ranked([best, rival.optimized(tolerance, to_beat=best.log_posterior)])[0]
     best.require_finite(best.log_posterior)
     return best
 
@@ -52,10 +56,12 @@ def best_fit(
 def _screened(starts: list[Fit]) -> list[Fit]:
     """Optimize on a sample, then judge each end on the rows that all starts share."""
     problem = starts[0].problem
-    if len(problem) <= UNSCREENED_ROWS:
-        return [start.optimized(ROUGH) for start in starts]
-    sample = problem.sample(len(problem) // 4 if len(problem) > _LARGE_TABLE else SCREENING_ROWS)
-    ends = [start.on(sample).optimized(ROUGH) for start in starts]
+    afforded = min(3 / max(problem.n_latents, 1), 1) ** 0.5  # each latent function is factorized
+    if len(problem) <= afforded * UNSCREENED_ROWS:
+        return [start.optimized(_LEVEL / len(problem)) for start in starts]
+    size = len(problem) // 4 if len(problem) > _LARGE_TABLE else SCREENING_ROWS
+    sample = problem.sample(int(afforded * size))
+    ends = [start.on(sample).optimized(_LEVEL / len(sample)) for start in starts]
     return [end.on(problem).revived().optimized(ROUGH, max_iter=0) for end in ends]
 
 

@@ -145,7 +145,9 @@ def trimmed(kernel: Kernel, negligible: float) -> Kernel:
         for index, leaf in enumerate(leaves):
             if isinstance(leaf, Cycle):
                 beyond = size * np.cumsum(np.asarray(resolved(leaf).variances())[::-1])
-                leaves[index] = leaf.changed(harmonics=max(int(np.sum(beyond > negligible)), 1))
+                spare = leaf.harmonics / max(np.sum(beyond > negligible), 1)
+                halved = leaf.harmonics >> int(np.log2(spare))  # so that few programs are compiled
+                leaves[index] = leaf.changed(harmonics=halved)
                 size = beyond[-1]  # a later cycle in the term is a factor of this one
         return term.with_leaves(iter(leaves))
 

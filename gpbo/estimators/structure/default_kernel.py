@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpbo.core.ard import TiedARD
+from gpbo.core.ard import TiedARD, harmonics_for
 from gpbo.core.hyperparameters import Hyperparameter, resolved
 from gpbo.core.priors import BetaPrime, Normal
 from gpbo.core.units import Column, sized
@@ -29,6 +29,7 @@ class DefaultKernel(Structure):
     straighten: np.ndarray  # (d, 2), as kernels take it
     straightened: list[Column]
     varied: list[int]
+    harmonics: int  # of each curve
 
     @classmethod
     def candidates(
@@ -41,8 +42,11 @@ class DefaultKernel(Structure):
             _logarithmic(x) if k in varied and not columns[k].n_levels else _AS_GIVEN
             for k, x in enumerate(X.T)
         )
+        # Flags, such as the bits of a fingerprint, have no curves to show.
+        are_flags = all(len(np.unique(X[:, k])) <= 2 for k in varied if not columns[k].n_levels)
+        rest = varied or list(inputs), 2 if are_flags else harmonics_for(len(varied))
         return [
-            cls(np.array(warps), list(map(_sized, X.T, columns, warps)), varied or list(inputs))
+            cls(np.array(warps), list(map(_sized, X.T, columns, warps)), *rest)
             for warps in dict.fromkeys([logarithmic, (_AS_GIVEN,) * len(columns)])
         ]
 
@@ -63,15 +67,15 @@ class DefaultKernel(Structure):
             spreads=spreads,
             templates=(
                 *([self._bound(Linear, numeric)] if numeric else []),
-                self._bound(Additive, self.varied),
+                self._bound(Additive, self.varied, harmonics=self.harmonics),
                 self._bound(Matern, self.varied),
             ),
         )
 
-    def _bound(self, kind: type, chosen: list[int]) -> Any:
+    def _bound(self, kind: type, chosen: list[int], **settings: Any) -> Any:
         names = [self.straightened[k].name for k in chosen]
         inputs = None if len(chosen) == len(self.straightened) else names
-        leaf = kind(inputs=inputs, straighten=self.straighten[chosen].tolist())
+        leaf = kind(inputs=inputs, straighten=self.straighten[chosen].tolist(), **settings)
         return resolved(leaf.learnable(self.straightened))
 
 

@@ -39,11 +39,11 @@ def find_heteroscedasticity(
     odds = np.full(len(candidates), _ODDS - np.log(max(len(candidates), 1)))
     while candidates and len(chosen) < _FEATURES // _PIECES:
         judged = [_evidence(candidate.features(X), squares) for candidate in candidates]
-        posterior = odds + np.array([evidence for evidence, _ in judged])
+        posterior = odds + np.array([evidence for evidence, *_ in judged])
         if posterior[best := posterior.argmax()] < 0:
             break
-        chosen.append(candidates[best])
-        odds[best], squares = -np.inf, judged[best][1]
+        odds[best], (_, weights, squares) = -np.inf, judged[best]
+        chosen.append(candidates[best]._replace(weights=weights))
     return _learnable(chosen, len(columns)) if chosen else None
 
 
@@ -78,8 +78,8 @@ def _candidates(
             yield candidate(direction, knots[:-1], knots[1:])
 
 
-def _evidence(features: np.ndarray, squares: np.ndarray) -> tuple[float, np.ndarray]:
-    """The log Bayes factor of these features against none, and the squared errors that they leave.
+def _evidence(features: np.ndarray, squares: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The log Bayes factor of these features, their weights, and the squared errors that remain.
 
     Fisher scoring finds the mode, for Laplace's approximation. Heavy tails weaken the evidence.
     """
@@ -91,19 +91,19 @@ def _evidence(features: np.ndarray, squares: np.ndarray) -> tuple[float, np.ndar
         left = squares * np.exp(-scaled @ weights)
     gain = -len(left) / 2 * np.log(left.mean()) - weights @ weights / 2
     dispersion = max(np.var(left / left.mean()) / 2, 1.0)
-    return gain / dispersion - np.linalg.slogdet(precision)[1] / 2, left
+    return gain / dispersion - np.linalg.slogdet(precision)[1] / 2, _PRIOR_SCALE * weights, left
 
 
 def _learnable(chosen: list[Heteroscedasticity], d: int) -> Heteroscedasticity:
     used = sum(len(it.starts) for it in chosen)
     unused = Heteroscedasticity(np.zeros((_FEATURES - used, d)), *np.zeros((4, _FEATURES - used)))
+    whole = Heteroscedasticity._make(map(np.concatenate, zip(*chosen, unused, strict=True)))
     weights = Hyperparameter(
-        np.zeros(_FEATURES),
+        whole.weights,
         -_LARGEST_EFFECT,
         _LARGEST_EFFECT,
         Normal(0.0, _PRIOR_SCALE),
         free=np.arange(_FEATURES) < used,
         unit="location",
     )
-    parts = zip(*(it[:4] for it in [*chosen, unused]), strict=True)
-    return Heteroscedasticity._make([*map(np.concatenate, parts), weights])
+    return whole._replace(weights=weights)
