@@ -70,7 +70,11 @@ lint: $(VENV)/.installed-checks
 
 bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.small
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.everyday
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.everyday --set unseen
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.counts
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.fitting
+	"$(BENCH_VENV)/bin/python" -m benchmarks.series.foundation
 	"$(BENCH_VENV)/bin/python" -m benchmarks.series.forecasting
 	"$(BENCH_VENV)/bin/python" -m benchmarks.classes.log_loss
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.regret

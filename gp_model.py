@@ -19,7 +19,7 @@ from gpbo.estimators.columns.labels import read_known_labels, read_labelled_tabl
 from gpbo.estimators.columns.table import read_error_bars, read_table, read_target
 from gpbo.estimators.estimator import TableEstimator
 from gpbo.estimators.reports.explanation import Phrase, describe_terms, sentence
-from gpbo.estimators.reports.summary import summarize
+from gpbo.estimators.reports.summary import describe_outliers, summarize
 from gpbo.estimators.reports.validation import CheckedClasses, CheckedValues, on_test_rows
 from gpbo.estimators.state import FittedState
 from gpbo.estimators.storage.archive import CLASSIFIER, REGRESSOR
@@ -113,6 +113,8 @@ class GPRegressor(RegressorMixin, TableEstimator):
         if not self.converged_:
             message = f"The fit had not converged after max_iter={self.max_iter}. Raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        if len(self.outliers_):
+            warnings.warn(describe_outliers(self.state_), stacklevel=2)
         return self
 
     def predict(

@@ -46,6 +46,7 @@ Model = GPRegressor | GPClassifier
 _RINGS: dict[str, Any] = {"marker": "o", "linestyle": "", "fillstyle": "none", "color": "C3"}
 _MANY_CYCLES, _FEW_CYCLES = 50, 4
 _MAX_BARS = 30
+_TAIL_TICKS = 0.005, 0.025, 0.1, 0.25, 0.5
 
 
 def plot_fit(
@@ -114,7 +115,7 @@ def plot_effect(
 
 
 def plot_calibration(model: Model, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
-    """How often intervals hold the truth, on held-out X and y or as `validate` checks it.
+    """How often the truth lies in each tail, on held-out X and y or as `validate` checks it.
 
     The band is where honest intervals would fall 19 times in 20, on this many rows. For a
     classifier it shows how often classes came true, against the probability that they were given.
@@ -122,20 +123,19 @@ def plot_calibration(model: Model, X: Any = None, y: Any = None, *, ax: Axes | N
     if isinstance(model, GPClassifier):
         return of_classes.plot_reliability(model.check(X, y), axes_or_new(ax))
     checked, ax = model.check(X, y), axes_or_new(ax)
-    levels, n = np.linspace(0, 1, 101), len(checked.y)
-    covered = np.searchsorted(np.sort(np.abs(checked.errors())), ndtri((1 + levels) / 2))
-    (curve,) = ax.plot(levels, covered / n, label=source_of(checked.split))
-    band = np.divide(binom.interval(0.95, n, levels), n)
-    ax.fill_between(
-        levels,
-        *band,
-        color=curve.get_color(),
-        alpha=0.15,
-        linewidth=0,
-        label=f"chance, on {n:,} rows",
-    )
-    ax.plot([0, 1], [0, 1], "--", color="grey")
-    ax.set(xlabel="stated probability of the interval", ylabel="share of rows inside it")
+    stated, errors, n = np.arange(1, 201) / 400, checked.errors(), len(checked.y)
+    for side, sign in ("above", 1), ("below", -1):
+        beyond = n - np.searchsorted(np.sort(sign * errors), -ndtri(stated), side="right")
+        ax.plot(stated, beyond / n, label=f"{side} its interval")
+    band = np.divide(binom.interval(0.95, n, stated), n)
+    label = f"chance, on {n:,} rows {source_of(checked.split)}"
+    ax.fill_between(stated, *band, color="grey", alpha=0.2, linewidth=0, label=label)
+    ax.plot([0, 0.5], [0, 0.5], "--", color="grey")
+    for scale, axis in (ax.set_xscale, ax.xaxis), (ax.set_yscale, ax.yaxis):
+        scale("function", functions=(np.cbrt, lambda it: it**3))  # to spread out the far tails
+        axis.set_ticks(_TAIL_TICKS, [f"{100 * it:g}%" for it in _TAIL_TICKS])
+    ax.set(xlabel="stated probability of each tail", ylabel="share of rows in it")
+    ax.set(xlim=(stated[0], 0.5), ylim=(0, None))
     return with_legend(ax)
 
 

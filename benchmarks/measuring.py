@@ -34,7 +34,7 @@ def in_new_process(job: Callable[..., Result], *arguments: Any, checkout: str = 
     """
     context = multiprocessing.get_context("forkserver")  # a spawned one inherits its parent's peak
     context.set_forkserver_preload([])
-    with ProcessPoolExecutor(1, context, _prefer, [checkout]) as pool:
+    with ProcessPoolExecutor(1, context, initializer=_prefer, initargs=(checkout,)) as pool:
         return pool.submit(job, *arguments).result()
 
 

@@ -84,25 +84,27 @@ RULES = {
     "curved scales of the target": Rule(
         "fitting.first_fit.candidate_warps", lambda *_: [Warp()], "tables series", "in_every_decile"
     ),
-    "a straight line beyond the data": Rule(
-        "structure.target._KNEE", np.inf, "series", "has_a_sane_mean"
+    "growth only as far as it is sure": Rule(
+        "fitting.calibration._near_the_data", same, "tables series", "has_a_sane_mean or far_input"
+    ),
+    "scales judged by held-out errors too": Rule(
+        "fitting.restarts._CLOSE", 1e-9, "tables series", "of_rock"
     ),
     "inferred limits": Rule("training.with_limits", same, "tables", "within_what_is_possible"),
-    "outliers": Rule("training.without_outliers", same, "tables series", "one_wild_target"),
-    "gross outliers by neighbours": Rule(
-        "fitting.outliers._without_gross_outliers",
-        same,
-        "tables series",
-        "wild_target or typo or hide_each or no_value",
+    "counts": Rule("fitting.censoring._MOST_NOISE", 0.0, "tables", "are_counts"),
+    "tails and outliers": Rule("training.with_tails", same, "tables series larger", "on_loans"),
+    "a start without gross values": Rule(
+        "fitting.robust_start._GROSS", np.inf, "tables series", "wild_target or typo or hide_each"
     ),
     "neighbours bear a row out": Rule(
-        "fitting.outliers._borne_out", nothing, "tables series", "narrow_peak"
-    ),
-    "no outlier of a small error": Rule(
-        "fitting.outliers._LEAST_ERROR", 0.0, "tables", "steep_end or noise_free"
+        "fitting.outliers._WITNESSES", 99, "tables series", "narrow_peak"
     ),
     "no outliers at a series' end": Rule(
         "fitting.outliers.agreeing_ends", nothing, "series", "level_shift_lasts"
+    ),
+    "skew for the mean": Rule("fitting.tails._SECANT_STEPS", 0, "tables", "flight_delays"),
+    "a sceptical prior": Rule(
+        "fitting.refinement.with_sceptical_prior", same, "tables series", "are_counts"
     ),
     "change points": Rule(
         "fitting.refinement.with_change_points", same, "series", "level_shift_lasts"
@@ -115,12 +117,6 @@ RULES = {
     ),
     "averaging over draws": Rule(
         "fitting.averaging.with_draws", same, "tables series", "averaging_repairs"
-    ),
-    "heavy tails": Rule(
-        "fitting.calibration.tails.MAX_WEIGHT", 0.0, "tables series", "heavy_tailed"
-    ),
-    "heavier tails for the choices": Rule(
-        "fitting.calibration._CHOICE_WEIGHT", 0.0, "tables series"
     ),
     "widening for the choices": Rule("fitting.calibration._CHOICE_WIDTH", 0.0, "tables series"),
     "every input returns on more rows": Rule(

@@ -18,6 +18,7 @@ from bo_study import Study, StudyFileError
 from gp_model import GPClassifier, GPRegressor
 
 FIXTURES = Path(__file__).parent / "fixtures"
+MIGRATED = {"mean": 0.05, "std": 0.3, "interval": 0.2, "latent_interval": 0.2}
 
 
 def stored(kind):
@@ -35,7 +36,11 @@ def test_an_estimator_predicts_as_when_it_was_stored(file, expected):
     model = pickle.loads(file.read_bytes()) if file.suffix == ".pkl" else kind.load(file, [Cauchy])
     found = answers(model, pd.DataFrame(expected["rows"]))
     for what, values in expected["answers"].items():
-        np.testing.assert_allclose(found[what], values, rtol=1e-5, atol=1e-8, err_msg=what)
+        # Version 3's tails are carried into today's form, which may move it by these deviations.
+        share = MIGRATED.get(what, 0) * file.parent.name.startswith("model_3")
+        allowed = 1e-8 + 1e-5 * np.abs(values) + (share * found["std"] if share else 0)
+        assert np.shape(found[what]) == np.shape(values), what
+        assert (np.abs(found[what] - np.array(values)) <= allowed).all(), what
     if "level_shift" in file.name:
         assert "a jump at 2024-02-23" in model.description_
 

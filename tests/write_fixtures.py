@@ -48,6 +48,13 @@ def regressors():
         "sparse_floor": (GPRegressor(n_inducing=12), X, floor, None),
         "subset": (GPRegressor(method="subset", noise="constant"), X, signal + 0.1 * noise, None),
         "searched": (GPRegressor("auto", search_budget=3), X, signal + 0.1 * noise, None),
+        "counts": (GPRegressor(), X, np.random.default_rng(1).poisson(np.exp(signal)), None),
+        "rare_events": (
+            GPRegressor(),
+            X,
+            signal + 0.1 * noise - 20 * (np.arange(70) % 12 == 0),
+            None,
+        ),
         "own_kernel": (GPRegressor(Cauchy()), X, typo, None),
     }
 
@@ -62,6 +69,7 @@ def classifiers():
     return {
         "two_classes": (GPClassifier(), gapped, score > 0.5),
         "three_classes": (GPClassifier(), X, grades),
+        "ordered_classes": (GPClassifier(), X, pd.Categorical(grades, ordered=True)),
         "sparse_classes": (GPClassifier(n_inducing=10), X, grades),
     }
 

@@ -43,7 +43,8 @@ def campaigns(described: bool, seeds: int) -> dict[str, float]:
         return study
 
     studies, seconds = timed(lambda: [campaign(1000 + seed) for seed in range(seeds)])
-    best = np.maximum.accumulate([[trial.value for trial in it.trials] for it in studies], axis=1)
+    values = np.array([[trial.value for trial in study.trials] for study in studies])
+    best = np.maximum.accumulate(values, axis=1)
     return {
         "columns": settings.shape[1],
         **{f"best after {count}": best[:, count - 1].mean() for count in (20, 30, 50)},

@@ -51,7 +51,7 @@ class quick_jit:
                     programs.popitem(last=False)
         return program(*arguments)
 
-    def _compiled(self, arguments: tuple[Any, ...], signature: Hashable) -> Any:
+    def _compiled(self, arguments: tuple[Any, ...], signature: Any) -> Any:
         """On a CPU, most of a small fit's time goes to compiling.
 
         With fewer of LLVM's passes and XLA's older code generator, which JAX 0.11 removed, that

@@ -14,7 +14,7 @@ from gpbo.core.solvers.interface import Solver
 _WIDEST = 1.3  # the standard deviation assumed where the data say nothing: about that of a prior
 _STIFF_DIRECTIONS = 24
 _PROBE = 1e-4
-_LEAPFROG_STEPS = 4
+_LEAPFROG_STEPS = 6
 _WARM_UP = 4
 _FIRST_STEP = 0.4
 _ACCEPTANCE = 0.8

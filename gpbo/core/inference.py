@@ -14,9 +14,15 @@ from gpbo.core.runtime import blas_threads
 from gpbo.core.solvers.interface import Solver
 
 _STEPS_ON_SITES = 10  # of L-BFGS-B, before they are brought up to date
+_CLOSE_SITES = 2e-5  # nats a row
 _ACCURACY_OF_SITES = 3e-4  # in nats a row: a round that gains less may have gained nothing
 
-compiled_log_prior = quick_jit(log_prior)
+_log_prior = quick_jit(log_prior)
+
+
+def log_prior_of(gp: GP) -> float:
+    """Under any likelihood, in one compiled program."""
+    return float(_log_prior(gp._replace(likelihood=gp.noise)))
 
 
 class Optimum(NamedTuple):
@@ -34,17 +40,18 @@ def maximize(
 ) -> Optimum:
     """Until two steps gain under `tolerance` nats a row, or `to_beat` is out of reach.
 
-    Where the likelihood needs sites, they and the hyperparameters are updated in turn.
+    Where the likelihood needs sites, they and the hyperparameters are updated in turn. Those of heavy
+    tails are held: they change with the tails' shape, which the caller fits between calls.
     """
 
     def propagated(gp: GP, rows: Rows, n_iter: int) -> Optimum:
         with np.errstate(invalid="ignore"):  # a kernel may fail to factorize
-            rows, _, log_likelihood = propagate(gp, solver, rows)
-        value = float(log_likelihood) + float(compiled_log_prior(gp))
+            rows, _, log_likelihood = propagate(gp, solver, rows, max(tolerance, _CLOSE_SITES))
+        value = float(log_likelihood) + log_prior_of(gp)
         return Optimum(gp, rows, value if np.isfinite(value) else -np.inf, False, n_iter)
 
     with blas_threads(solver.matrix_rows(len(rows.y))):
-        if not gp.needs_sites(rows).any():
+        if gp.likelihood.tails or not gp.needs_sites(rows).any():
             return _lbfgs(gp, solver, rows, tolerance, max_iter, to_beat)
         best, enough = propagated(gp, rows, 0), len(rows.y) * max(4 * tolerance, _ACCURACY_OF_SITES)
         while best.n_iter < max_iter and not best.converged:

@@ -276,6 +276,8 @@ class BaseKernel(_FrozenPytree, Kernel):
             Giving a single number as the starting value does the same.
     straighten: an (origin, width) for each input, which is then read as
             origin + width · asinh((x − origin) / width). A width of 0 leaves it as it is.
+    categorical: the positions in the table of inputs whose numbers only name things, as an
+            identifier's do. `Additive` and stationary kernels take it.
     """
 
     takes_categories: ClassVar[bool] = True
@@ -285,6 +287,7 @@ class BaseKernel(_FrozenPytree, Kernel):
     fixed: Sequence[str] = ()
     shared: bool = False
     straighten: Any = None
+    categorical: Sequence[int] = ()
     # Where a bound kernel's inputs are in the table, and the number of categories in each.
     bound_columns: tuple[int, ...] = dataclasses.field(default=(), init=False)
     bound_levels: tuple[int, ...] = dataclasses.field(default=(), init=False, compare=False)
@@ -297,6 +300,9 @@ class BaseKernel(_FrozenPytree, Kernel):
     def __post_init__(self) -> None:
         kind, units = type(self).__name__, self.units()
         object.__setattr__(self, "fixed", _as_names(self.fixed))
+        object.__setattr__(self, "categorical", _as_names(self.categorical))
+        if self.categorical and type(self).matrix is BaseKernel.matrix:
+            raise ValueError(f'{kind} takes no categorical=. Use .astype("category") instead.')
         if self.inputs is not None:
             inputs = _as_names(self.inputs)
             if not inputs or len(set(inputs)) < len(inputs):
@@ -330,7 +336,7 @@ class BaseKernel(_FrozenPytree, Kernel):
         """The keyword arguments that would build this kernel again."""
         own_first = sorted(
             dataclasses.fields(self),
-            key=lambda f: f.name in ("inputs", "fixed", "shared", "straighten"),
+            key=lambda f: f.name in ("inputs", "fixed", "shared", "straighten", "categorical"),
         )
         return {
             f.name: getattr(self, f.name)
@@ -356,7 +362,7 @@ class BaseKernel(_FrozenPytree, Kernel):
             raise ValueError(
                 f"{self!r} has {len(chosen)} inputs, so straighten needs as many pairs."
             )
-        levels = tuple(columns[k].n_levels for k in chosen)
+        levels = tuple(columns[k].n_levels or int(k in self.categorical) for k in chosen)
         return self.changed(bound_columns=tuple(chosen), bound_levels=levels)
 
     def with_hyperparameters(self, columns: Sequence[Column], variance: float) -> Self:

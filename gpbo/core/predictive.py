@@ -1,35 +1,32 @@
 """The predictive distribution in the target's units: moments, quantiles and samples.
 
-On the modelled scale it is an equal mixture of Gaussians, one for each draw of the
-hyperparameters, whose tails may be stretched. All draws share one warp, which takes the mixture
-to the target's units.
+On the modelled scale it is a mixture of Gaussians: over equally likely draws of the
+hyperparameters, and over the components of the tails. All draws share one warp, which takes the
+mixture to the target's units.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss, hermevander
 from scipy.linalg import lapack
-from scipy.special import factorial, log_ndtr, logsumexp, ndtr, ndtri, ndtri_exp
 
-from gpbo.core.tails import relaxed, stretched
+from gpbo.core.mixtures import Mixture
+from gpbo.core.tails import Tails
+from gpbo.core.unwarping import Unwarping
 from gpbo.core.warp import Warp
 
-# Gauss–Hermite quadrature: the mean of f over a standard normal is f(_NODES) @ _WEIGHTS.
-_NODES, _WEIGHTS = hermegauss(24)[0], hermegauss(24)[1] / np.sqrt(2 * np.pi)
-# The same, for f's coefficients on the orthonormal Hermite polynomials.
-_TO_HERMITE = _WEIGHTS[:, None] * hermevander(_NODES, 23) / np.sqrt(factorial(np.arange(24)))
-_BISECTIONS = 36
-
 LatentCovariance = Callable[[int], np.ndarray]  # of one draw, between the rows
+
+_NODES, _NODES_IN_A_MIXTURE = 24, 10  # of quadrature; the errors of many components cancel
+_CHUNK_ENTRIES = 1 << 20
 
 
 class Predictive(NamedTuple):
     """Of a new measurement at each row or, if `latent`, of the average of many.
 
     `mean`, `variance` (the latent function's) and `noise` are (draws, rows), on the modelled scale.
-    `tail_weight` is one number, or one for each row.
+    `known` is what an error bar adds at each row. Counts have a `step` of 1.
     """
 
     warp: Warp
@@ -37,119 +34,140 @@ class Predictive(NamedTuple):
     variance: np.ndarray
     noise: np.ndarray
     latent: bool = False
-    tail_weight: Any = 0.0
+    tails: Tails = Tails()
+    known: Any = 0.0
+    step: Any = 0.0
 
     @property
     def std(self) -> np.ndarray:
-        """Each Gaussian's standard deviation."""
-        return np.sqrt(self.variance if self.latent else self.variance + self.noise)
+        """Of each draw, rare events aside."""
+        return np.sqrt(self.variance if self.latent else self.variance + self.noise + self.known)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation at each row."""
-        # Tails keep the mean and the variance, until a warp bends them.
-        plain = self._replace(tail_weight=0.0) if self.warp.is_identity else self
-        terms = [plain._hermite_terms(draw) for draw in range(len(self.mean))]
-        means = np.array([term[0] for term in terms])
-        within = np.mean([np.sum(term[1:] ** 2, axis=0) for term in terms], axis=0)
-        return means.mean(axis=0), np.sqrt(within + means.var(axis=0))
+        means, variances = [], []
+        for draw in range(len(self.mean)):
+            if self.latent:
+                probability, (mean, *terms) = self.tails.of_latent()[0], self._latent_terms(draw)
+                variance = np.sum(np.square(terms), axis=0)
+            else:
+                probability, *gaussians = self._measured(draw)
+                mean, variance = self._unwarping.moments(*gaussians)
+            means.append(probability @ mean)
+            variances.append(probability @ (variance + (mean - means[-1]) ** 2))
+        return np.mean(means, axis=0), np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
+
+    def mixture(self) -> Mixture:
+        """On the modelled scale."""
+        of_draw = self._of_latent if self.latent else self._measured
+        draws = map(of_draw, range(len(self.mean)))
+        probability, *rest = map(np.concatenate, zip(*draws, strict=True))
+        return Mixture(probability / len(self.mean), *rest)
 
     def quantiles(self, probabilities: np.ndarray) -> np.ndarray:
         """(rows, probabilities)."""
-        mean, std = self.mean[..., None], self.std[..., None]
-        own = mean + std * stretched(ndtri(probabilities), self._weights)
-        low, high = own.min(axis=0), own.max(axis=0)  # the mixture's lies among its parts' own
-        for _ in range(_BISECTIONS if len(own) > 1 else 0):
-            middle = (low + high) / 2
-            deviations = relaxed((middle - mean) / np.maximum(std, 1e-150), self._weights)
-            below = ndtr(deviations).mean(axis=0) < probabilities
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return self._to_target((low + high) / 2, self.noise.mean(axis=0))
+        z = np.array([*map(self.mixture().quantile, probabilities)])
+        return self._to_target(z, self.noise.mean(axis=0)).T
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """The central interval that holds the value with probability `level`."""
         low, high = self.quantiles(central(level)).T
         return low, high
 
-    def normal_scores(self, y: np.ndarray) -> np.ndarray:
-        """Each measurement's place in its distribution, as so many standard normal deviations."""
+    def score_range(self, y: np.ndarray) -> np.ndarray:
+        """(2, rows): the normal scores that each value spans. A count or a limit spans some."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            z = self.warp.apply(y)
-        z = np.where(np.isnan(z), np.copysign(np.inf, y - self.moments()[0]), z)  # past a pole
-        errors = relaxed((z - self.mean) / self.std, self.tail_weight)
-        lower, upper = logsumexp(log_ndtr([errors, -errors]), axis=1) - np.log(len(errors))
-        scores = np.sign(upper - lower) * ndtri_exp(np.minimum(lower, upper))
-        # A value on a limit lies in every interval that reaches that limit.
-        low, high = self.warp.limits
-        scores = np.where(y == low, np.minimum(scores, 0), np.where(y < low, -np.inf, scores))
-        return np.where(y == high, np.maximum(scores, 0), np.where(y > high, np.inf, scores))
+            edges = self.warp.edges(y, self.step)
+        edges = np.where(np.isnan(edges), np.copysign(np.inf, y - self.moments()[0]), edges)
+        (low, high), scores = self.warp.limits, [*map(self.mixture().normal_scores, edges)]
+        return np.where(y < low, -np.inf, np.where(y > high, np.inf, scores))
+
+    def normal_scores(self, y: np.ndarray) -> np.ndarray:
+        """The narrowest central interval that holds each value, in standard normal deviations."""
+        return np.clip(0, *self.score_range(y))
 
     def covariance(self, latent_covariance: LatentCovariance) -> np.ndarray:
         """The covariance between the rows, by Mehler's expansion in powers of the correlation."""
-        total, means = np.zeros((self.mean.shape[1],) * 2), []
+        (centre, std), probability = self.moments(), self.tails.of_latent()[0]
+        total = np.zeros((len(centre),) * 2)
         for draw in range(len(self.mean)):
-            correlation, power = self._correlation(draw, latent_covariance), 1.0
-            mean, *terms = self._hermite_terms(draw)
-            means.append(mean)
-            for term in terms:
+            correlation, power = self._correlation(draw, latent_covariance), np.ones(())
+            mean, *terms = self._latent_terms(draw)
+            for term in [mean - centre, *terms]:
+                total += power * ((term.T * probability) @ term)
                 power = power * correlation
-                total += power * np.outer(term, term)
-        deviations = means - np.mean(means, axis=0)
-        return (total + deviations.T @ deviations) / len(means)
+        total /= len(self.mean)
+        np.fill_diagonal(total, std**2)
+        return total
 
     def samples(
         self, latent_covariance: LatentCovariance, n_samples: int, random: np.random.RandomState
     ) -> np.ndarray:
         """Joint draws, as (rows, n_samples)."""
-        samples = np.empty((self.mean.shape[1], n_samples))
+        samples = np.empty((n_samples, self.mean.shape[1]))
         sources = random.randint(len(self.mean), size=n_samples)
+        (probability, factors), components = self.tails.of_latent(), self.tails.of_noise()
         for draw in np.unique(sources):
             # Pivoting stops at the numerical rank, which is low on a dense grid.
-            factor, pivots, rank, _ = lapack.dpstrf(
-                self._correlation(draw, latent_covariance), lower=1
-            )
+            correlation, count = self._correlation(draw, latent_covariance), sum(sources == draw)
+            factor, pivots, rank, _ = lapack.dpstrf(correlation, lower=1)
             root = np.tril(factor)[np.argsort(pivots), :rank]
-            deviations = root @ random.standard_normal((rank, sum(sources == draw)))
-            samples[:, sources == draw] = self._values(draw, deviations)
-        return samples
+            std = np.sqrt(random.choice(factors, (count, 1), p=probability) * self.variance[draw])
+            z = self.mean[draw] + std * (random.standard_normal((count, rank)) @ root.T)
+            if not self.latent:
+                kinds = random.choice(len(components.scale), z.shape, p=components.probability)
+                moments = components.moments(self.noise[draw])
+                shift, variance = (np.take_along_axis(it, kinds, 0) for it in moments)
+                z += random.normal(shift, np.sqrt(variance + self.known))
+            samples[sources == draw] = self._to_target(z, self.noise[draw])
+        return samples.T
 
     @property
-    def _weights(self) -> np.ndarray:
-        return np.reshape(self.tail_weight, (-1, 1))
+    def _unwarping(self) -> Unwarping:
+        is_smooth = self.step or not self.warp.is_clipped
+        few = self.tails.weight and is_smooth
+        return Unwarping(self.warp, self.step, _NODES_IN_A_MIXTURE if few else _NODES)
 
-    def _hermite_terms(self, draw: int) -> np.ndarray:
-        """(terms, rows): one draw's mean, then orthogonal parts of its deviation from the mean."""
-        if self.warp.is_identity and not np.any(self.tail_weight):
-            return np.array([self.mean[draw], self.std[draw]])
-        if not self.latent:
-            return (self._values(draw, _NODES) @ _TO_HERMITE).T
-        measured = self._replace(latent=False)
-        terms = (measured._values(draw, _NODES) @ _TO_HERMITE).T
-        if np.any(self.tail_weight):  # the average of many measurements has the mean of one
-            return np.vstack([terms[0], (self._values(draw, _NODES) @ _TO_HERMITE).T[1:]])
+    def _mixture_of(self, draw: int) -> list[np.ndarray]:
+        moments = self.mean[draw], self.variance[draw], self.noise[draw], self.known
+        return self.tails.mixture(*moments)
+
+    def _measured(self, draw: int) -> Mixture:
+        probability, mean, variance = self._mixture_of(draw)
+        shape = probability.size, mean.shape[-1]
+        return Mixture(probability.ravel(), mean.reshape(shape), np.sqrt(variance).reshape(shape))
+
+    def _of_latent(self, draw: int) -> Mixture:
+        probability, factors = self.tails.of_latent()
+        std = np.sqrt(factors[:, None] * self.variance[draw])
+        return Mixture(probability, self.mean[draw] + 0 * std, std)
+
+    def _latent_terms(self, draw: int) -> np.ndarray:
+        """(terms, latent components, rows): the average of many values, in Hermite polynomials."""
+        (_, mean, variance), latent_std = self._mixture_of(draw), self._of_latent(draw).std
+        terms = self._unwarping.hermite_terms(mean, std := np.sqrt(variance))
         # Averaging out Gaussian noise damps the k-th term by a k-th power (Mehler's formula).
-        total = self.variance[draw] + self.noise[draw]
-        share = np.sqrt(self.variance[draw] / np.where(total > 0, total, 1.0))
-        return terms * share ** np.arange(len(terms))[:, None]
-
-    def _values(self, draw: int, deviations: np.ndarray) -> np.ndarray:
-        """(rows, k): one draw's values in the target's units, at these normal deviations."""
-        errors = self.std[draw, :, None] * stretched(deviations, self._weights)
-        return self._to_target(self.mean[draw, :, None] + errors, self.noise[draw])
+        share = latent_std[:, None] / np.where(std > 0, std, 1.0)
+        terms = terms * share ** np.arange(len(terms))[:, None, None, None]
+        return self.tails.of_noise().probability @ terms
 
     def _correlation(self, draw: int, latent_covariance: LatentCovariance) -> np.ndarray:
-        std = np.where(self.std[draw] > 0, self.std[draw], np.inf)
+        std = np.sqrt(np.where(self.variance[draw] > 0, self.variance[draw], np.inf))
         correlation = np.clip(latent_covariance(draw) / std / std[:, None], -1, 1)
         np.fill_diagonal(correlation, 1.0)
         return correlation
 
     def _to_target(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """(rows, k) values of z in the target's units."""
+        """(k, rows) values of z in the target's units."""
         if not self.latent or self.warp.is_identity:
-            return self.warp.invert(z)
+            return self._unwarping.values(z)
         # Noise is added before the warp is undone, so it moves the average too.
-        reach = np.sqrt(noise)[:, None]
-        errors = stretched(_NODES[:, None, None], self._weights)
-        return np.tensordot(_WEIGHTS, [self.warp.invert(z + x * reach) for x in errors], 1)
+        components = self.tails.of_noise()
+        shift, variance = components.moments(noise)
+        std, n_chunks = np.sqrt(variance + self.known), 1 + z.size * len(shift) // _CHUNK_ENTRIES
+        chunks = np.array_split(z[:, None], n_chunks)
+        means = [self._unwarping.moments(chunk + shift, std)[0] for chunk in chunks]
+        return components.probability @ np.concatenate(means)
 
 
 def central(level: float) -> np.ndarray:

@@ -23,13 +23,26 @@ class Sites(NamedTuple):
     """For each row, the Gaussian observation that takes the place of its likelihood.
 
     It lies `shift` from warp(y), and has `variance` beyond the noise. Both are (rows,), or
-    (latents, rows). `log_scale` turns its log density into the row's log probability. All are 0
-    where the likelihood is Gaussian.
+    (latents, rows). `log_scale` turns its log density into the row's log probability. Under heavy
+    tails the noise's σ² also grows by a share, its `inflation`, and its mean is σ · `offset`. All
+    are 0 where the likelihood is Gaussian.
     """
 
     shift: Any
     variance: Any
     log_scale: Any
+    inflation: Any
+    offset: Any
+
+    @classmethod
+    def none(cls, n: int) -> "Sites":
+        """Of n rows that need none."""
+        return cls._make(np.zeros((len(cls._fields), n)))
+
+    def moments(self, noise: Any) -> tuple[Any, Any]:
+        """For σ² at each row: its whole distance from warp(y), and its whole variance."""
+        std = (noise + 1e-300) ** 0.5  # whose slope must be finite without noise too
+        return self.shift - std * self.offset, noise * (1 + self.inflation) + self.variance
 
     def take(self, index: Any) -> "Sites":
         """Those of some rows."""
@@ -57,7 +70,7 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, X: Any, y: Any, variance: Any = 0.0, sites: Sites | None = None) -> "Rows":
         """Without sites, unless they are given."""
-        n, sites = len(y), sites or Sites._make(np.zeros((3, len(y))))
+        n, sites = len(y), sites or Sites.none(len(y))
         X, y = np.asarray(X, float), np.asarray(y, float)
         return cls(X, y, np.full(n, variance, float), sites, np.ones(n, bool))
 
@@ -108,8 +121,9 @@ class GP(NamedTuple):
     def observe(self, rows: Rows) -> Observed:
         """The rows on the modelled scale, in NumPy or in JAX."""
         warp, xp = self.warp.calibrated(rows.y, rows.mask), namespace(rows.y)
-        z = warp.apply(rows.y) + rows.sites.shift - xp.asarray(self.mean)[..., None]
-        noise = self.noise.at(rows.X) + rows.variance + rows.sites.variance
+        shift, noise = rows.sites.moments(self.noise.at(rows.X))
+        z = warp.apply(rows.y) + shift - xp.asarray(self.mean)[..., None]
+        noise = noise + rows.variance
         log_scale = (xp.log(warp.slope(rows.y)) + rows.sites.log_scale) * rows.mask
         return Observed(z * rows.mask, xp.broadcast_to(noise, z.shape), log_scale.sum())
 

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpbo.core.likelihoods.heavy_tailed import gaussian_noise_for
 from gpbo.core.likelihoods.interface import Moments, Tilted
 from gpbo.core.process import GP, Rows, Sites
 from gpbo.core.solvers.interface import Solver
 
 _DAMPING = 0.7  # all sites move at once, and would overshoot
 _SHARPEST = 1e-6  # a site's least variance, over that of its distance from the cavity's mean
-_TOLERANCE, _MAX_SWEEPS = 2e-3, 30
+_TOLERANCE, _MAX_SWEEPS = 2e-5, 30
 
 
 class Propagated(NamedTuple):
@@ -28,18 +29,18 @@ class Propagated(NamedTuple):
 
 
 def propagate(gp: GP, solver: Solver, rows: Rows, tolerance: float = _TOLERANCE) -> Propagated:
-    """Update the sites until the rows' leave-one-out probabilities change by under `tolerance`."""
-    gp, on, earlier = gp.settled(), gp.needs_sites(rows), np.inf
+    """Update the sites until one more sweep would move the fit by under `tolerance` nats a row."""
+    gp, on = gp.settled(), gp.needs_sites(rows)
     condition = solver.conditioner(gp, rows.X)
     for sweep in range(1, _MAX_SWEEPS + 1):
         posterior, log_likelihood = condition(rows)
         update = _Update.of(gp, rows, solver.leave_one_out(posterior, rows))
-        probabilities = np.exp(update.tilted.log_normalizer)
-        if sweep == _MAX_SWEEPS or not np.mean((probabilities - earlier) ** 2) > tolerance**2:
+        if sweep == _MAX_SWEEPS or not update.distance() > tolerance:
             break
-        rows, earlier = rows._replace(sites=rows.sites.put(on, update.damped())), probabilities
-    sites = update.scaled(*update.rows.sites[:2])
-    log_likelihood += np.sum(sites.log_scale - update.rows.sites.log_scale)
+        rows = rows._replace(sites=rows.sites.put(on, update.damped()))
+    old = update.rows.sites
+    sites = update.scaled(old)
+    log_likelihood += np.sum(sites.log_scale - old.log_scale)
     return Propagated(rows._replace(sites=rows.sites.put(on, sites)), posterior, log_likelihood)
 
 
@@ -48,7 +49,7 @@ def sites_under(gp: GP, rows: Rows, cavity: Moments) -> Sites:
     if not (on := gp.needs_sites(rows)).any():
         return rows.sites
     update = _Update.of(gp.settled(), rows, cavity)
-    return rows.sites.put(on, update.scaled(*update.matched()))
+    return rows.sites.put(on, update.with_moments(*update.matched()))
 
 
 class _Update(NamedTuple):
@@ -56,38 +57,62 @@ class _Update(NamedTuple):
 
     rows: Rows
     cavity: Moments
-    noise: np.ndarray
-    tilted: Tilted
+    noise: np.ndarray  # σ²
+    mixed: Sites  # the Gaussian noise that stands for any heavy tails
+    tilted: Tilted  # under that noise
     log_slope: np.ndarray  # of the warp, which a density has and a probability has not
 
     @classmethod
     def of(cls, gp: GP, rows: Rows, cavity: Moments) -> "_Update":
-        on = gp.needs_sites(rows)
-        rows, (mean, variance) = rows.take(on), (it[..., on] for it in cavity)
-        noise = gp.noise.at(rows.X) + rows.variance
-        tilted = gp.likelihood.tilted(rows.y, gp.warp, Moments(mean, variance + noise))
-        cavity = Moments(mean - gp.warp.apply(rows.y), variance)
-        return cls(rows, cavity, noise, tilted, np.log(gp.warp.slope(rows.y)))
+        on, likelihood, warp = gp.needs_sites(rows), gp.likelihood, gp.warp
+        rows, cavity = rows.take(on), Moments._make(it[..., on] for it in cavity)
+        noise, mixed = gp.noise.at(rows.X), Sites.none(len(rows.y))
+        if likelihood.tails:
+            mixed = gaussian_noise_for(likelihood, rows.y, warp, cavity, noise, rows.variance)
+        shift, variance = mixed.moments(noise)
+        noisy = Moments(cavity.mean - shift, cavity.variance + variance + rows.variance)
+        tilted = likelihood.tilted(rows.y, warp, noisy)
+        if likelihood.tails:
+            tilted = tilted._replace(log_normalizer=mixed.log_scale)
+        cavity = Moments(cavity.mean - warp.apply(rows.y), cavity.variance)
+        return cls(rows, cavity, noise, mixed, tilted, np.log(warp.slope(rows.y)))
+
+    def moments(self, sites: Sites) -> tuple[np.ndarray, np.ndarray]:
+        """Where these observe each row, and with what variance in all."""
+        shift, variance = sites.moments(self.noise)
+        return shift, variance + self.rows.variance
 
     def matched(self) -> tuple[np.ndarray, np.ndarray]:
-        """The shift and the variance that have the tilted distribution's moments."""
+        """The same of the sites that have the tilted distribution's moments."""
         total = 1 / self.tilted.curvature
-        variance = np.maximum(total - self.cavity.variance - self.noise, _SHARPEST * total)
+        least = np.maximum(self.moments(self.mixed)[1], _SHARPEST * total)
+        variance = np.maximum(total - self.cavity.variance, least)
         return self.cavity.mean + self.tilted.slope * total, variance
+
+    def distance(self) -> float:
+        """From the rows' sites to those: about the divergence between the fits, for each row."""
+        (shift, variance), (mean, latent) = self.moments(self.rows.sites), self.cavity
+        change = self.tilted.slope - (shift - mean) / (latent + variance)
+        reach = latent + np.minimum(variance, np.quantile(variance, 0.25))
+        return float(np.sum(change**2 * reach) / 2 / len(self.noise))
 
     def damped(self) -> Sites:
         """Part of the way there, in the natural parameters."""
-        (shift, variance), old = self.matched(), self.rows.sites
-        stays, moves = (
-            (1 - _DAMPING) / (old.variance + self.noise),
-            _DAMPING / (variance + self.noise),
-        )
+        (shift, variance), (old_shift, old_variance) = self.matched(), self.moments(self.rows.sites)
+        stays, moves = (1 - _DAMPING) / old_variance, _DAMPING / variance
         total = stays + moves
-        return self.scaled((stays * old.shift + moves * shift) / total, 1 / total - self.noise)
+        return self.with_moments((stays * old_shift + moves * shift) / total, 1 / total)
 
-    def scaled(self, shift: np.ndarray, variance: np.ndarray) -> Sites:
-        """Sites that give each row its own probability under its cavity."""
-        total = self.cavity.variance + self.noise + variance
+    def with_moments(self, shift: np.ndarray, variance: np.ndarray) -> Sites:
+        """Such sites, of which only the tails' part follows the noise while it is optimized."""
+        mixed, (own_shift, own_variance) = self.mixed, self.moments(self.mixed)
+        variance = np.maximum(mixed.variance + (variance - own_variance), 0.0)
+        return self.scaled(mixed._replace(shift=mixed.shift + shift - own_shift, variance=variance))
+
+    def scaled(self, sites: Sites) -> Sites:
+        """So that they give each row its own probability under its cavity."""
+        shift, variance = self.moments(sites)
+        total = self.cavity.variance + variance
         log_density = -0.5 * ((shift - self.cavity.mean) ** 2 / total + np.log(2 * np.pi * total))
         log_density = np.atleast_2d(log_density).sum(axis=0) + self.log_slope
-        return Sites(shift, variance, self.tilted.log_normalizer - log_density)
+        return sites._replace(log_scale=self.tilted.log_normalizer - log_density)

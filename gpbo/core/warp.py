@@ -21,7 +21,7 @@ class Warp:
     shift drops its term, and without either term z = y. So one program computes them all.
 
     knee:   beyond this y the warp goes on as a straight line, so that a wide interval for z does
-            not become an absurd one for y.
+            not become an absurd one for y. Predictions have one for each row.
     limits: what y can be. All values of z beyond a limit stand for the limit itself, which so has
             a probability of its own, as a count of zero does.
     """
@@ -42,6 +42,12 @@ class Warp:
         """Whether a Gaussian z is a Gaussian y."""
         return self.is_straight and bool(np.isinf(self.limits).all())
 
+    @property
+    def is_clipped(self) -> bool:
+        """Whether z can pass a limit. A logarithm's pole is out of its reach."""
+        is_pole = (np.asarray(self.shifts) == 0) & ~np.asarray(self.root)
+        return bool(np.any(np.isfinite(self.limits) & ~is_pole))
+
     def calibrated(self, y: Any, mask: Any) -> Self:
         """The warp to use on these training values. A subclass may size itself by them."""
         return self
@@ -55,9 +61,15 @@ class Warp:
         """dz/dy, which turns a density of z into one of y."""
         return self._curve(y.clip(max=self.knee))[1]
 
+    def edges(self, y: np.ndarray, step: float) -> np.ndarray:
+        """(2, ...): the range of z that gives y, rounded to this step. At a limit it is endless."""
+        floor, ceiling = self.limits
+        low, high = (self.apply(np.clip(y + it * step / 2, floor, ceiling)) for it in (-1, 1))
+        return np.array([np.where(y <= floor, -np.inf, low), np.where(y >= ceiling, np.inf, high)])
+
     def invert(self, z: np.ndarray) -> np.ndarray:
         """y at z, in NumPy."""
-        if np.isinf(self.knee):
+        if np.isinf(self.knee).all():
             return self._uncurve(z).clip(*self.limits)
         z_knee, slope = self._curve(np.asarray(self.knee))
         y = self._uncurve(np.minimum(z, z_knee)) + np.maximum(z - z_knee, 0) / slope

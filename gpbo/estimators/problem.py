@@ -10,9 +10,12 @@ from sklearn.utils import check_random_state
 
 from gpbo.core.units import Column
 from gpbo.estimators.columns.imputation import Imputer
+from gpbo.estimators.columns.placeholders import codes
 from gpbo.estimators.columns.table import Table, describe_columns
 from gpbo.estimators.settings import Settings
 from kernels import Kernel
+
+MOST_ERRORS = 0.01  # the share of rows that recording errors come to
 
 _FIRST_GAP_SHARE = 0.25
 _CLUSTER_ROWS = 12
@@ -33,6 +36,8 @@ class Problem:
     settings: Settings
     rng: np.random.Generator
     report_progress: Callable[[], object]  # after each optimization
+    placeholders: np.ndarray  # a mask over the whole table
+    is_ordinal: bool = False  # whether the classes are modelled in their order
 
     @classmethod
     def of(cls, table: Table, settings: Settings, report: Callable[[], object]) -> "Problem":
@@ -45,7 +50,8 @@ class Problem:
             settings = settings._replace(kernel=settings.kernel.as_written(columns))
             entries = settings.kernel.entries(columns)
         settings = settings.on_held_scale(entries)
-        return cls(table, np.arange(len(X)), X, gap_share, imputer, columns, settings, rng, report)
+        rest = settings, rng, report, codes(table.y) & settings.adapts_noise
+        return cls(table, np.arange(len(X)), X, gap_share, imputer, columns, *rest)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -56,9 +62,19 @@ class Problem:
         return self.table.y[self.positions]
 
     @property
+    def has_value(self) -> np.ndarray:
+        """A mask of the rows whose target is no placeholder."""
+        return ~self.placeholders[self.positions]
+
+    @property
     def n_latents(self) -> int:
-        """Of a classifier: one for two classes, and else one for each. 0 for a regressor."""
-        return 1 if len(self.table.classes) == 2 else len(self.table.classes)
+        """One for two classes or ordered ones, and else one for each. 0 for a regressor."""
+        return 1 if self.is_ordinal or len(self.table.classes) == 2 else len(self.table.classes)
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether each class has an intercept, which can make up for a balanced sample."""
+        return bool(self.n_latents) and not self.is_ordinal
 
     @property
     def counts(self) -> np.ndarray:
@@ -74,8 +90,11 @@ class Problem:
         return isinstance(settings.kernel, Kernel) and not is_refined
 
     def values_unless_outliers(self, kept: np.ndarray) -> np.ndarray:
-        """The whole table's, without those that these rows have only where they are not `kept`."""
-        return self.table.y[~np.isin(self.table.y, np.setdiff1d(self.y, self.y[kept]))]
+        """The whole table's, without those of rows that are not `kept`, if so few may be errors."""
+        y, suspects = self.table.y[~self.placeholders], ~kept & self.has_value
+        if suspects.sum() > max(2, MOST_ERRORS * len(self)):
+            return y
+        return y[~np.isin(y, np.setdiff1d(self.y[suspects], self.y[kept]))]
 
     def take(self, index: np.ndarray) -> "Problem":
         """The same problem on these rows."""
@@ -86,7 +105,7 @@ class Problem:
         """At most `size` rows."""
         if len(self) <= size:
             return self
-        return self.take(self.balanced(size) if self.n_latents else self._clustered(size))
+        return self.take(self.balanced(size) if self.is_nominal else self._clustered(size))
 
     def balanced(self, size: int) -> np.ndarray:
         """The places of at most `size` rows, even among the classes: rare ones say the most."""
@@ -123,13 +142,13 @@ class Problem:
         # Repeats of one setting last, so that they cannot crowd out all the others.
         pool = pool[np.argsort(pd.DataFrame(self.X[pool]).duplicated().to_numpy(), kind="stable")]
         levels = np.array([column.n_levels for column in self.columns])
-        points, codes = self.X[pool][:, levels == 0], self.X[pool][:, levels > 0]
+        points, labels = self.X[pool][:, levels == 0], self.X[pool][:, levels > 0]
         points = points / [column.spread for column in self.columns if not column.n_levels]
         n_clusters = size // 2 // _CLUSTER_ROWS
         taken = np.arange(len(pool)) < size - n_clusters * _CLUSTER_ROWS
         for anchor in range(n_clusters):
             distance = np.sum((points - points[anchor]) ** 2, axis=1)
-            distance += (codes != codes[anchor]) @ levels[levels > 0]
+            distance += (labels != labels[anchor]) @ levels[levels > 0]
             distance[taken] = np.inf
             taken[np.argpartition(distance, _CLUSTER_ROWS - 1)[:_CLUSTER_ROWS]] = True
         return pool[taken]

@@ -16,6 +16,7 @@ from gpbo.core.solvers.posterior import LatentPosterior, moments_at, predict
 from gpbo.core.units import Column
 from gpbo.estimators.columns.imputation import Imputer
 from gpbo.estimators.columns.table import Table
+from gpbo.estimators.fitting.averaging import CHANCE
 from gpbo.estimators.fitting.calibration import Calibration
 from gpbo.estimators.fitting.fit import Fit
 from gpbo.estimators.fitting.outliers import log_density_of_outliers
@@ -25,7 +26,6 @@ from kernels import Kernel
 
 _MEAN_CORRECTIONS = 4
 _REFERENCE_ROWS = 512
-_CHANCE = 3.0  # nats that a kernel can gain on noise alone
 
 
 class Training(NamedTuple):
@@ -46,6 +46,7 @@ class FittedState(NamedTuple):
     target_mean: float
     classes: np.ndarray  # this and `counts` are empty for a regressor
     counts: np.ndarray
+    order: np.ndarray  # of the classes, if they have one
     mode: LatentPosterior  # at the MAP hyperparameters
     draws: Sequence[LatentPosterior]  # at draws of them, where they are uncertain
     calibration: Calibration
@@ -81,6 +82,7 @@ class FittedState(NamedTuple):
             target_mean=float(table.y.mean()),
             classes=table.classes,
             counts=problem.counts,
+            order=table.order,
             mode=mode,
             draws=[posterior for posterior, _ in fit.conditioned_draws],
             calibration=calibration,
@@ -119,14 +121,15 @@ class FittedState(NamedTuple):
     @property
     def has_structure(self) -> bool:
         """Whether the inputs explain more of the target than chance would."""
-        return self.structure > _CHANCE
+        return self.structure > CHANCE
 
     def most_probable(self, rows: np.ndarray) -> np.ndarray:
         """The mode's latent mean, or the classes' probabilities there: quick, without gaps."""
         if not len(self.classes):
             return self.mode.mean(rows)
         values = self.calibration.sharpness * (self.mode.gp.mean[:, None] + self.mode.mean(rows))
-        return softmax(values if len(values) > 1 else np.vstack([0 * values, values]), axis=0).T
+        likelihood: Any = self.mode.gp.likelihood
+        return (softmax(values, 0) if len(values) > 1 else likelihood.probabilities(values, 0.0)).T
 
     def predictive(self, rows: np.ndarray, latent: bool = False, y_std: Any = None) -> Any:
         """The distribution at each row: of its class, a new measurement or the average of many."""
@@ -136,7 +139,7 @@ class FittedState(NamedTuple):
         at = self.calibration.applied(at._replace(mean=at.mean + shift))
         at = at._replace(variance=at.variance + variance)
         if not gp.warp.is_straight and variance.any():
-            at = at._replace(mean=at.mean + self._unskewed(rows, filled, shift, variance))
+            at = at._replace(mean=at.mean + self._unskewed(at, rows, filled, shift, variance))
         if latent:
             return at._replace(latent=True)
         y_std = self.typical_y_std if y_std is None else y_std
@@ -194,11 +197,17 @@ class FittedState(NamedTuple):
             latent[:, k, kept] = self.solver.leave_one_out(draw, rows.take(kept))
             if len(self.outliers):
                 latent[:, k, ~kept] = moments_at(draw, rows.X[~kept])
-        noise = np.array([draw.gp.noise.at(rows.X) + rows.variance for draw in self.averaged])
-        return self.calibration.applied(gp.likelihood.predictive(gp.warp, Moments(*latent), noise))
+        noise = np.array([draw.gp.noise.at(rows.X) for draw in self.averaged])
+        at = gp.likelihood.predictive(gp.warp, Moments(*latent), noise)
+        return self.calibration.applied(at._replace(known=rows.variance))
 
     def _unskewed(
-        self, rows: np.ndarray, filled: np.ndarray, shift: np.ndarray, variance: np.ndarray
+        self,
+        at: Predictive,
+        rows: np.ndarray,
+        filled: np.ndarray,
+        shift: np.ndarray,
+        variance: np.ndarray,
     ) -> np.ndarray:
         """A Gaussian for a gap's plausible values overshoots their mean on a curved scale."""
         warp = self.mode.gp.warp
@@ -208,8 +217,8 @@ class FittedState(NamedTuple):
 
         z = self.mode.gp.mean + self.mode.mean(filled)
         wanted = warp.invert(z) + self.imputer.effect(value, rows, filled)[0]
-        imputed = Predictive(warp, (z + shift)[None], variance[None], 0 * z[None])
-        moved = _with_mean(imputed._replace(tail_weight=self.calibration.tail_weight), wanted)
+        imputed = Predictive(at.warp, (z + shift)[None], variance[None], 0 * z[None])
+        moved = _with_mean(imputed._replace(tails=at.tails._replace(rare_share=0.0)), wanted)
         return np.where(variance > 0, moved.mean[0] - imputed.mean[0], 0.0)
 
     def require_training(self, purpose: str) -> Training:
@@ -224,7 +233,7 @@ class FittedState(NamedTuple):
     def table(self, purpose: str) -> Table:
         """The training rows as they were read."""
         rows, gaps, y_std = self.require_training(purpose)
-        reading = self.fields, self.from_frame, self.target_name, self.classes
+        reading = self.fields, self.from_frame, self.target_name, self.classes, self.order
         return Table(np.where(gaps, np.nan, rows.X), rows.y, y_std, *reading)
 
 
@@ -232,11 +241,11 @@ def _with_error_bars(predictive: Predictive, y_std: Any) -> Predictive:
     """More noise, and on a curved scale a shift too, since an error bar does not move the mean."""
     warp = predictive.warp
     if warp.is_straight:
-        return _with_gaussian_noise(predictive, np.square(y_std))
+        return predictive._replace(known=np.square(y_std))
     mean = predictive.moments()[0]
     with np.errstate(divide="ignore", invalid="ignore"):  # the mean may lie on a limit
         added = np.nan_to_num(modelled_variance(warp, mean, y_std), posinf=0)
-    return _with_mean(_with_gaussian_noise(predictive, added), mean)
+    return _with_mean(predictive._replace(known=added), mean)
 
 
 def _with_mean(predictive: Predictive, mean: np.ndarray) -> Predictive:
@@ -248,10 +257,3 @@ def _with_mean(predictive: Predictive, mean: np.ndarray) -> Predictive:
             shift = np.nan_to_num(shift, posinf=0, neginf=0)
             predictive = predictive._replace(mean=predictive.mean + shift)
     return predictive
-
-
-def _with_gaussian_noise(predictive: Predictive, variance: Any) -> Predictive:
-    """The tails are those of the model's own share of the error."""
-    own = np.mean(predictive.std**2, axis=0) + 1e-300
-    weight = predictive.tail_weight * own / (own + variance)
-    return predictive._replace(noise=predictive.noise + variance, tail_weight=weight)

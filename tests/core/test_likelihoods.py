@@ -7,10 +7,14 @@ from scipy.integrate import quad
 from scipy.special import expit
 from scipy.stats import norm
 
+from gpbo.core.likelihoods import heavy_tailed
 from gpbo.core.likelihoods.classes import Classes
 from gpbo.core.likelihoods.gaussian import Gaussian
+from gpbo.core.likelihoods.heavy_tailed import HeavyTailed, gaussian_noise_for
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.likelihoods.interval import Interval
+from gpbo.core.likelihoods.ordinal import OrderedClasses
+from gpbo.core.tails import Tails
 from gpbo.core.warp import Warp
 
 LOGISTIC, rng = Classes(), np.random.default_rng(0)
@@ -111,3 +115,38 @@ def test_only_values_that_are_not_measured_exactly_need_sites():
     y = np.array([0.0, 4.0, 9.0])
     masks = [it.needs_sites(y, LOG).tolist() for it in (NOISE, Interval(NOISE), Interval(NOISE, 1))]
     assert masks == [[False] * 3, [True, False, True], [True] * 3]
+
+
+@pytest.mark.parametrize("mean", [-1.0, 1.2, 4.0])
+def test_a_heavy_tailed_row_has_the_probability_and_the_pull_of_quadrature(mean, monkeypatch):
+    tails = Tails(weight=0.5, skew=1.0, rare_share=0.05, rare_mean=-3.0, rare_std=1.0)
+    components = tails.of_noise()
+    shift, variance = (it[:, 0] for it in components.moments(0.3))
+
+    def weighted(f, k):
+        density = components.probability @ norm.pdf(2.0, f + shift, np.sqrt(variance))
+        return f**k * density * norm.pdf(f, mean, 0.8)
+
+    total, first = (quad(weighted, -9, 12, (k,), limit=200)[0] for k in range(2))
+    y, cavity, noise = np.array([2.0]), Moments(*np.array([[mean], [0.64]])), np.array([0.3])
+    monkeypatch.setattr(heavy_tailed, "tempering", lambda _: 1.0)
+    site = gaussian_noise_for(HeavyTailed(NOISE, tails), y, Warp(), cavity, noise, 0 * noise)
+    moved, spread = site.moments(noise)
+    assert site.log_scale == pytest.approx(np.log(total), abs=1e-6)
+    assert mean + 0.64 * (2 + moved - mean) / (0.64 + spread) == pytest.approx(first / total)
+
+
+def test_ordered_classes_follow_the_cumulative_logit_model():
+    ordered = OrderedClasses(ranks=np.array([2, 0, 3, 1]), thresholds=np.array([-1.0, 0.5, 3]))
+    (nodes, weights), mean, variance = hermegauss(100), MEAN[:1], VARIANCE[:1]
+
+    def at(moved):
+        values = moved[0, :, None] + np.sqrt(variance[0, :, None]) * nodes
+        below = expit(np.r_[-np.inf, ordered.thresholds, np.inf][:, None, None] - values)
+        return np.diff(below @ weights / weights.sum(), axis=0)[ordered.ranks]
+
+    np.testing.assert_allclose(ordered.probabilities(mean, variance), at(mean), atol=2e-4)
+    tilted = ordered.tilted(CODES, Warp(), Moments(mean, variance))
+    below, here, above = (at(mean + step)[CODES, np.arange(6)] for step in (-1e-3, 0, 1e-3))
+    np.testing.assert_allclose(np.exp(tilted.log_normalizer), here, atol=2e-4)
+    np.testing.assert_allclose(tilted.slope[0] * here, (above - below) / 2e-3, atol=5e-4)

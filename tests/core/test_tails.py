@@ -1,35 +1,45 @@
+"""Heavy tails and counts in predictions, against a simulation of their definition."""
+
 import numpy as np
 import pytest
-from scipy.stats import johnsonsu, norm
+from scipy.stats import norm
 
 from gpbo.core.predictive import Predictive
-from gpbo.core.tails import weight_of
+from gpbo.core.tails import Tails
 from gpbo.core.warp import Warp
 
-# scipy's S_U with the same shape, of mean 3 and deviation 2.
-REFERENCE = johnsonsu(0, 1 / 0.6, 3, 2.0 / johnsonsu(0, 1 / 0.6).std())
-PREDICTIVE = Predictive(
-    Warp(), *np.array([3.0, 3, 1])[:, None, None] * np.ones((1, 2)), tail_weight=0.6
-)
+TAILS = Tails(weight=0.4, skew=1.0, latent_weight=0.3, rare_share=0.05, rare_mean=1.5, rare_std=0.4)
+MEAN, NOISE = np.array([0.2, 1.9]), np.array([0.05, 0.1])
+LATENT = np.array([[0.1, 0.08], [0.08, 0.2]])
+ROOT = Warp(shifts=(0.0, np.inf), root=True, limits=(0.0, np.inf))
 
 
-def test_a_stretched_prediction_is_johnsons_distribution():
-    shares, y = np.array([0.001, 0.3, 0.975]), np.array([-4.0, 5])
-    np.testing.assert_allclose(PREDICTIVE.quantiles(shares)[0], REFERENCE.ppf(shares))
-    np.testing.assert_allclose(PREDICTIVE.moments(), [[3, 3], [2.0, 2.0]])
-    np.testing.assert_allclose(norm.cdf(PREDICTIVE.normal_scores(y)), REFERENCE.cdf(y))
+def simulated(n, rng):
+    def scales(nodes, weight, size):
+        shares, sizes = norm.pdf(nodes) / norm.pdf(nodes).sum(), np.exp(weight * np.array(nodes))
+        return rng.choice(sizes, size, p=shares) / np.sqrt(shares @ sizes**2)
+
+    f = rng.multivariate_normal([0, 0], LATENT, n) * scales([-1, 0.5, 2, 3.5], 0.3, (n, 1))
+    usual = scales(np.arange(-1.5, 4), 0.4, (n, 2)) * rng.normal(1.0, 1, (n, 2))
+    usual = (usual - usual.mean()) / usual.std() * NOISE**0.5
+    rare = rng.normal(1.5, np.sqrt(0.16 + NOISE), (n, 2))
+    noise = np.where(rng.random((n, 2)) < 0.05, rare, usual) - 0.05 * 1.5
+    return MEAN + f + noise + rng.normal(0, 0.1, (n, 2))
 
 
-def test_samples_and_the_covariance_describe_it_too():
-    def latent_covariance(_):
-        return np.array([[3, 2.5], [2.5, 3]])
-
-    samples = PREDICTIVE.samples(latent_covariance, 200_000, np.random.RandomState(0))
-    np.testing.assert_allclose(np.cov(samples), PREDICTIVE.covariance(latent_covariance), rtol=0.02)
-    assert np.quantile(samples[0], 0.995) == pytest.approx(REFERENCE.ppf(0.995), rel=0.02)
-
-
-@pytest.mark.parametrize(("weight", "tolerance"), [(0.01, 0.15), (0.7, 0.07)])
-def test_the_weight_is_learned_from_errors(weight, tolerance):
-    errors = johnsonsu(0, 1 / weight).rvs(2000, random_state=0)
-    assert weight_of(errors / errors.std()) == pytest.approx(weight, abs=tolerance)
+@pytest.mark.parametrize(("warp", "step"), [(Warp(), 0), (ROOT, 0), (ROOT, 1)])
+def test_moments_quantiles_and_samples_describe_one_distribution(warp, step):
+    moments = MEAN[None], LATENT.diagonal()[None], NOISE[None]
+    predictive = Predictive(warp, *moments, tails=TAILS, known=0.01, step=step)
+    truth = warp.invert(simulated(400_000, np.random.default_rng(0)))
+    ours = predictive.samples(lambda _: LATENT, 400_000, np.random.RandomState(0)).T
+    shares = np.array([0.01, 0.3, 0.9, 0.99])
+    quantiles = predictive.quantiles(shares)
+    for y in truth.round() if step else truth, ours:
+        np.testing.assert_allclose(predictive.moments(), [y.mean(0), y.std(0)], rtol=0.02)
+        np.testing.assert_allclose(predictive.covariance(lambda _: LATENT), np.cov(y.T), rtol=0.05)
+        assert (np.mean(y[..., None] < quantiles, axis=0) < shares + 0.003).all()
+        assert (np.mean(y[..., None] <= quantiles, axis=0) > shares - 0.003).all()
+    low, high = norm.cdf(predictive.score_range(quantiles[:, 2]))
+    assert (low < 0.9 + 1e-6).all() and (high > 0.9 - 1e-6).all()
+    assert predictive._replace(latent=True).moments()[0] == pytest.approx(predictive.moments()[0])

@@ -47,9 +47,9 @@ def test_air_passengers_go_on_rising_and_cycling(passengers):
 def test_the_components_add_up_and_the_cycle_peaks_in_summer(passengers):
     model, _ = passengers
     parts = model.predict_components(FUTURE)
-    median = model.predict_quantiles(FUTURE, 0.5)[:, 0]
+    logs = np.log(model.predict_quantiles(FUTURE, np.arange(0.5, 100) / 100)).mean(axis=1)
     assert model.target_transform_ == "log"
-    np.testing.assert_allclose(parts.sum(axis=1) + model.intercept_, np.log(median), atol=0.01)
+    np.testing.assert_allclose(parts.sum(axis=1) + model.intercept_, logs, atol=0.003)
     assert FUTURE["date"][parts.filter(like="cycle").iloc[:, 0].idxmax()].month in (7, 8)
 
 

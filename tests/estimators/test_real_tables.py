@@ -46,11 +46,15 @@ def test_one_wild_target_is_named_and_does_no_harm(typo, kernel):
     assert model.loo()[0][40] == pytest.approx(np.sin(X[40, 0]), abs=0.1)
 
 
-def test_many_outliers_do_not_hide_each_other():
+def test_many_wild_values_do_not_hide_each_other():
     X, y, rng = sine()
     wild = np.arange(3, 150, 10)
     y[wild] += rng.choice([-1, 1], 15) * rng.uniform(2, 6, 15)
-    assert GPRegressor().fit(X, y).outliers_.tolist() == wild.tolist()
+    model = GPRegressor().fit(X, y)
+    # A tenth of the rows are too many for errors: they are real, and still do not bend the curve.
+    assert model.summary().loc["rare_event_share", "value"] == pytest.approx(0.1, abs=0.02)
+    assert np.abs(model.predict_quantiles(GRID, 0.5) - np.sin(GRID)).mean() < 0.05
+    assert not len(model.outliers_) and inside(model, X[wild], y[wild], level=0.99).mean() > 0.6
 
 
 def test_a_code_for_no_value_does_not_rule_out_the_log_scale():
@@ -139,7 +143,8 @@ def test_averaging_repairs_the_coverage_that_the_maximum_loses():
         X = rng.normal(size=(525, 4))
         y = np.sin(X[:, 0]) + 0.5 * X[:, 1] + 0.4 * rng.normal(size=525)
         for inference, shares in covered.items():
-            model = GPRegressor(Matern(), inference=inference).fit(X[:25], y[:25])
+            noise = "auto" if inference == "auto" else "constant"
+            model = GPRegressor(Matern(), inference=inference, noise=noise).fit(X[:25], y[:25])
             shares.append(inside(model, X[25:], y[25:]).mean())
     assert np.mean(covered["max_likelihood"]) < 0.88 < 0.91 < np.mean(covered["auto"]) < 0.98
 
@@ -170,7 +175,7 @@ def test_intervals_and_samples_stay_within_what_is_possible(kind):
     for values in model.predict_interval(3 * GRID - 10, 0.999), model.sample_y(X, 50):
         assert low <= np.min(values) and np.max(values) <= high
     assert inside(model, X, y).mean() > 0.9 and not len(model.outliers_)
-    limits = model.summary()["value"].filter(like="target_").tolist()
+    limits = model.summary()["value"].filter(regex="floor|ceiling").tolist()
     assert limits == [limit for limit in (low, high) if np.isfinite(limit)]
 
 
@@ -299,7 +304,7 @@ def test_validation_refits_on_folds_and_scores_held_out_rows():
         model.score(X, y),
         inside(model, X, y).mean(),
     ]
-    assert model.validate(X, y).tolist() == pytest.approx(expected)
+    assert model.validate(X, y)[:"coverage"].tolist() == pytest.approx(expected)
 
 
 def test_validation_goes_forward_where_a_date_matters():

@@ -65,9 +65,10 @@ def test_effects_follow_the_true_function(model):
 
 
 def test_calibration_is_the_coverage_of_the_intervals(model):
-    levels, covered = gp_plots.plot_calibration(model, FRAME[160:], Y[160:]).lines[0].get_data()
-    low, high = model.predict_interval(FRAME[160:], levels[80])
-    assert covered[80] == pytest.approx(Y[160:].between(low, high).mean())
+    above, below, _ = gp_plots.plot_calibration(model, FRAME[160:], Y[160:]).lines
+    low, high = model.predict_interval(FRAME[160:], 1 - 2 * above.get_xdata()[39])
+    assert above.get_ydata()[39] == pytest.approx(np.mean(Y[160:] > high))
+    assert below.get_ydata()[39] == pytest.approx(np.mean(Y[160:] < low))
     with pytest.raises(ValueError, match="both X and y"):
         gp_plots.plot_calibration(model, FRAME)
 

@@ -8,7 +8,7 @@ two classes, and one integral, over the highest value, for more.
 Means and variances are (latents, rows), and y holds the classes' codes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, softmax
@@ -37,6 +37,10 @@ class Classes(NamedTuple):
     @property
     def noise(self) -> Gaussian:
         return Gaussian(0.0)
+
+    @property
+    def tails(self) -> None:
+        return None
 
     def needs_sites(self, y: np.ndarray, warp: Warp) -> np.ndarray:
         return np.ones(len(y), bool)
@@ -96,7 +100,7 @@ class Classes(NamedTuple):
 class ClassPredictive(NamedTuple):
     """What is known of each row's class. `mean` and `variance` are (draws, latents, rows)."""
 
-    likelihood: Classes
+    likelihood: Any  # `Classes` or `OrderedClasses`
     mean: np.ndarray
     variance: np.ndarray
 

@@ -45,6 +45,10 @@ class Gaussian(NamedTuple):
     def noise(self) -> "Gaussian":
         return self
 
+    @property
+    def tails(self) -> None:
+        return None
+
     def at(self, X: Any) -> Any:
         """The (n,) variance at each row."""
         xp = namespace(X)

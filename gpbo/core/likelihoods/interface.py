@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpbo.core.tails import Tails
 from gpbo.core.warp import Warp
 
 
@@ -36,15 +37,15 @@ class Likelihood(Protocol):
     def noise(self) -> Any:
         """Its `Gaussian` part, which is all that a solver sees of it beside the sites."""
 
+    @property
+    def tails(self) -> Tails | None:
+        """The mixture that the noise follows, where it is not Gaussian after all."""
+
     def needs_sites(self, y: np.ndarray, warp: Warp) -> np.ndarray:
         """A mask of the values that are more than the latent function plus that noise."""
 
     def tilted(self, y: np.ndarray, warp: Warp, noisy: Moments) -> Tilted:
-        """For such values, given the moments of that sum. The curvature is positive.
-
-        A likelihood that is not log-concave, as heavy tails are not, may give the derivatives of a
-        variational bound instead.
-        """
+        """For such values, given the moments of that sum. The curvature is positive."""
 
     def predictive(self, warp: Warp, latent: Moments, noise: np.ndarray) -> Any:
         """The distribution of new values. Each array has a first axis for draws."""

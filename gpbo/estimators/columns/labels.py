@@ -34,7 +34,11 @@ def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> Table:
     if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         _refuse_respelled(classes, name)
     X, fields = with_gap_labels(X, fields, [codes == k for k in range(len(classes))])
-    return Table(X, codes.astype(float), np.zeros(len(X)), fields, from_frame, name, classes)
+    table = Table(X, codes.astype(float), np.zeros(len(X)), fields, from_frame, name, classes)
+    if getattr(getattr(y, "dtype", None), "ordered", False):
+        ranks = pd.Categorical(y).codes[np.unique(codes, return_index=True)[1]]
+        return table._replace(order=np.argsort(ranks))
+    return table
 
 
 def read_known_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:

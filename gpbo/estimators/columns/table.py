@@ -31,6 +31,7 @@ class Table(NamedTuple):
     from_frame: bool
     target_name: str
     classes: np.ndarray = np.empty(0)
+    order: np.ndarray = np.empty(0, int)  # their codes from lowest to highest, if they are ordered
 
 
 def read_table(estimator: BaseEstimator, X: Any, y: Any, y_std: Any) -> Table:

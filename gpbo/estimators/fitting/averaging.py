@@ -6,12 +6,16 @@ import numpy as np
 from scipy.special import xlogy
 
 from gpbo.core.hamiltonian import posterior_draws
+from gpbo.core.likelihoods.heavy_tailed import gaussian_noise_for, without_tails
+from gpbo.core.likelihoods.interface import Moments
+from gpbo.core.process import Rows
 from gpbo.estimators.fitting.fit import Fit
 
 # Averaging changes the predictions until there are this many rows, and this many a hyperparameter.
 FEW_ROWS, _ROWS_EACH = 300, 25
 _DRAWS, _CHEAP_ROWS = 16, 64  # twice as many draws on so few rows
 _MAX_ROWS = 1024
+CHANCE = 3.0  # nats that a kernel can gain on noise alone
 
 
 def is_pinned_down(fit: Fit) -> bool:
@@ -20,9 +24,10 @@ def is_pinned_down(fit: Fit) -> bool:
 
 
 def with_draws(fit: Fit) -> Fit:
-    """A classifier gets none: with the sites held they lean toward too small a variance."""
+    """Classes, and values that are mostly censored, get none: held sites would mislead them."""
     problem, n = fit.problem, int(fit.kept.sum())
     is_wanted = problem.settings.inference == "auto" and not problem.n_latents
+    is_wanted &= np.isin(problem.y, fit.gp.warp.limits).mean() <= 0.5
     if not is_wanted or not fit.numbers.free.any() or n > _MAX_ROWS:
         return fit
     count = _DRAWS * (2 if n <= _CHEAP_ROWS else 1)
@@ -34,10 +39,22 @@ def evidence_of_structure(fit: Fit) -> float:
     """By how many nats the kernel makes the rows more likely than noise or frequencies alone do."""
     if len(counts := fit.problem.counts):
         return float(fit.conditioned[1] - xlogy(counts, counts / counts.sum()).sum())
-    gains, rows = [], fit.rows
-    for posterior, whole in fit.conditioned_draws or [fit.conditioned]:
-        z, noise, log_scale = posterior.gp.observe(rows)
-        noise = noise + 1e-300
-        variance = noise * np.mean(z**2 / noise) + 1e-300
-        gains.append(whole - log_scale + np.sum(z**2 / variance + np.log(2 * np.pi * variance)) / 2)
-    return float(np.mean(gains))
+    rows, conditioned = fit.rows, fit.conditioned_draws or [fit.conditioned]
+    return float(np.mean([whole for _, whole in conditioned]) - _log_likelihood_alone(fit, rows))
+
+
+def _log_likelihood_alone(fit: Fit, rows: Rows) -> float:
+    """That of noise around a constant, at its best variance."""
+    gp = fit.gp.settled()
+    if not (seen := without_tails(gp.likelihood)).needs_sites(rows.y, gp.warp).any():
+        z, noise, log_scale = gp.observe(rows)
+        variance = (noise + 1e-300) * np.mean(z**2 / (noise + 1e-300)) + 1e-300
+        return log_scale - np.sum(z**2 / variance + np.log(2 * np.pi * variance)) / 2
+    # An interval's site depends on the function, so it cannot stand in without one.
+    mean, variance = (it[fit.kept] for it in fit.cavity)
+    noise = gp.noise.at(rows.X) + mean.var() + variance.mean()
+    level = Moments(np.full(len(noise), mean.mean()), 0 * noise)
+    if gp.likelihood.tails:
+        given = gp.likelihood, rows.y, gp.warp, level, noise, rows.variance
+        return gaussian_noise_for(*given).log_scale.sum()
+    return seen.tilted(rows.y, gp.warp, level._replace(variance=noise + rows.variance))[0].sum()

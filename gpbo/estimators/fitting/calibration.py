@@ -1,52 +1,103 @@
 """The one correction between the model that was fitted and the one that predicts.
 
-A regressor's kernel, scale and outliers were chosen on the rows that it is then sure of, and real
-errors have heavier tails than a Gaussian's. A classifier's sites blur the differences between more
-than two latent functions, the more so the clearer the classes are. Leave-one-out gives the size of
-each, with no refit.
+It is for what the rows cannot show of themselves. A regressor's kernel, scale and limits were
+chosen on the rows that it is then sure of, and a log scale says nothing of how far it holds beyond
+them. A classifier's sites blur the differences between more than two latent functions, the more so
+the clearer the classes are.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from gpbo.core import tails
 from gpbo.core.likelihoods.classes import ClassPredictive
 from gpbo.core.likelihoods.interface import Moments
+from gpbo.core.predictive import Predictive
 from gpbo.estimators.fitting.fit import Fit
 
-# Over the number of rows: what choosing the model on those same rows adds to the tails' squared
-# weight, and to the width. Held-out errors cannot show it, since they keep those choices.
-_CHOICE_WEIGHT, _CHOICE_WIDTH = 3.0, 4.0
+_CHOICE_WIDTH = 4.0  # over the number of rows: what choosing on those same rows adds to the width
 _SHARPEST, _SHARPNESS_SCALE = 3.0, 0.3  # the second is its prior's, on the log scale
+# In e-folds. The function is trusted beyond the highest value by (this / its own deviation)².
+_TRUST, _WIDEST = 0.4, 1.5
+_KNEE, _UNBENT = np.log(2), 3.0  # above that value, and the standard deviations that come first
+_INSIDE = 0.03  # the least probability off a limit that was only inferred
 
 
 class Calibration(NamedTuple):
     """The defaults change nothing."""
 
-    tail_weight: float = 0.0
     widening: float = 1.0  # of every standard deviation
     sharpness: float = 1.0  # a factor on the latent means: temperature scaling (Guo et al., 2017)
+    highest: float | None = None  # of the values, on a scale that grows without bound
+    doubts_limits: bool = False
 
     def applied(self, predictive: Any) -> Any:
         """To a regressor's distribution, or a classifier's."""
         if isinstance(predictive, ClassPredictive):
             return predictive._replace(mean=self.sharpness * predictive.mean)
         variance, noise = self.widening**2 * np.array([predictive.variance, predictive.noise])
-        return predictive._replace(variance=variance, noise=noise, tail_weight=self.tail_weight)
+        predictive = predictive._replace(variance=variance, noise=noise)
+        if self.highest is not None:
+            predictive = _near_the_data(predictive, self.highest)
+        return _off_the_limits(predictive) if self.doubts_limits else predictive
 
 
 def calibrate(fit: Fit) -> Calibration:
-    """None is made where the user asked for the textbook model."""
-    settings, n = fit.problem.settings, int(fit.kept.sum())
-    if settings.inference == "auto" and fit.problem.n_latents > 1:
-        return Calibration(sharpness=_sharpness(fit))
-    if settings.inference != "auto" or not settings.adapts_noise or n == 1:
-        return Calibration()
-    measured = fit.kept & ~np.isin(fit.problem.y, fit.gp.warp.limits)
-    square = tails.weight_of(fit.errors().standardized[measured]) ** 2 + _CHOICE_WEIGHT / n
-    return Calibration(min(square**0.5, tails.MAX_WEIGHT), 1 + _CHOICE_WIDTH / n)
+    """Of the fit on all rows. The textbook model is widened by nothing."""
+    settings, warp, n = fit.problem.settings, fit.gp.warp, int(fit.kept.sum())
+    is_open = np.isfinite(warp.shifts[0]) and np.isinf(warp.shifts[1])
+    is_chosen = settings.inference == "auto" and settings.adapts_noise and n > 1
+    return Calibration(
+        widening=1 + _CHOICE_WIDTH / n * is_chosen,
+        highest=float(max(fit.inliers.y.max(), warp.anchors[0] + warp.shifts[0]))
+        if is_open
+        else None,
+        doubts_limits=settings.target_range == "auto",
+    )
+
+
+def calibrate_classes(fit: Fit) -> Calibration:
+    """Of the fit on a sample."""
+    is_blurred = fit.problem.settings.inference == "auto" and fit.problem.n_latents > 1
+    return Calibration(sharpness=_sharpness(fit) if is_blurred else 1.0)
+
+
+def _near_the_data(at: Predictive, highest: float) -> Predictive:
+    """Growth goes on as far as the function is sure of it. What is cut off becomes doubt.
+
+    The warp gets a knee beyond each row's own interval, so that no tail carries the mean away.
+    """
+    warp, mean = at.warp, at.mean.mean(axis=0)
+    top = warp.apply(np.array(highest))
+    e_fold = warp.slope(np.array(highest)) * (highest - warp.anchors[0] + warp.shifts[0])
+    variance = at.variance.mean(axis=0) + at.mean.var(axis=0) + 1e-300
+    trusted = top + e_fold * np.minimum((_TRUST * e_fold) ** 2 / variance, 100)
+    excess = np.maximum(mean - trusted, 0)
+    wanted = np.minimum(variance + excess**2 / 4, (_WIDEST * e_fold) ** 2)
+    # A wide belief far below the highest value carries no mean away.
+    wanted = np.maximum(wanted, np.minimum(variance, (np.maximum(top - mean, 0) / _UNBENT) ** 2))
+    shrunk = np.minimum(wanted / variance, 1)
+    at = at._replace(
+        mean=mean - excess + np.sqrt(shrunk) * (at.mean - mean),
+        variance=shrunk * at.variance + np.maximum(wanted - variance, 0),
+    )
+    least, most = (it + _KNEE * e_fold for it in (top, trusted))
+    knee = np.clip(mean + _UNBENT * at.std.mean(axis=0), least, most)
+    return at._replace(warp=replace(warp, knee=warp.invert(knee)))
+
+
+def _off_the_limits(at: Predictive) -> Predictive:
+    """So that a 95% interval has a width. That no count is negative needs no doubt."""
+    for limit, outward in zip(at.warp.limits, (-1, 1), strict=True):
+        if np.isfinite(limit) and not (at.step and limit == 0):
+            with np.errstate(divide="ignore", invalid="ignore"):  # a limit may be a pole
+                edge = at.warp.edges(np.full(at.mean.shape[1], limit), at.step)[int(outward < 0)]
+            if np.any(outward * (at.mean - edge) > 0):
+                inner = at.mixture().quantile(0.5 - outward * (0.5 - _INSIDE))
+                at = at._replace(mean=at.mean - outward * np.maximum(outward * (inner - edge), 0))
+    return at
 
 
 def _sharpness(fit: Fit) -> float:

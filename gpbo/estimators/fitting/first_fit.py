@@ -12,11 +12,8 @@ from gpbo.estimators.structure.interface import Structure
 from gpbo.estimators.structure.target import Target, candidate_warps
 
 
-def first_fit(
-    problem: Problem, structures: Sequence[Structure], kept: np.ndarray | None = None
-) -> Fit:
-    """On the `kept` rows, by default all."""
-    kept = np.ones(len(problem), bool) if kept is None else kept
+def first_fit(problem: Problem, structures: Sequence[Structure], kept: np.ndarray) -> Fit:
+    """On the `kept` rows."""
     inliers, settings = problem.take(kept), problem.settings
     if problem.n_latents:
         targets = [Target.of_classes(problem.n_latents)]

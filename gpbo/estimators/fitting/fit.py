@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpbo.core.hyperparameters import Flat, flat, resolved, with_values
-from gpbo.core.inference import compiled_log_prior, maximize
+from gpbo.core.inference import log_prior_of, maximize
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.process import GP, Rows, Sites
 from gpbo.core.propagation import sites_under
@@ -27,17 +27,11 @@ SUSPICIOUS = 2.5  # standard deviations; a smaller error cannot make an outlier
 
 
 class Errors(NamedTuple):
-    """Each row's value and its held-out prediction, on the modelled scale."""
+    """Each kept row's held-out prediction, and its site's error, on the modelled scale."""
 
-    z: np.ndarray
     mean: np.ndarray
     std: np.ndarray
-    slope: np.ndarray  # of the warp
-
-    @property
-    def standardized(self) -> np.ndarray:
-        """The errors in standard deviations."""
-        return (self.z - self.mean) / self.std
+    standardized: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -82,7 +76,7 @@ class Fit:
     @property
     def log_likelihood(self) -> float:
         """The log marginal likelihood, where it was last optimized."""
-        return self.log_posterior - float(compiled_log_prior(self.gp))
+        return self.log_posterior - log_prior_of(self.gp)
 
     @property
     def inliers(self) -> Problem:
@@ -125,27 +119,27 @@ class Fit:
         """What the kept rows expect of the latent value at each of these, without its own help."""
         posterior = self.conditioned[0]
         places = pd.Index(self.inliers.positions).get_indexer(problem.positions)
-        mean, variance = np.array(self.solver.leave_one_out(posterior, self.rows))[..., places]
+        own = self.solver.leave_one_out(posterior, self.rows)
+        mean, variance = np.array(own)[..., places]
         if len(unseen := np.flatnonzero(places < 0)):
             gp, new = posterior.gp, replace(self, problem=problem.take(unseen), sites=None).all_rows
             with np.errstate(invalid="ignore", divide="ignore"):
                 z, noise, _ = gp.observe(new)
             found = posterior.mean(new.X)
-            mean[..., unseen], variance[..., unseen] = found + gp.mean[..., None], 0.0
+            mean[..., unseen] = found + gp.mean[..., None]
+            variance[..., unseen] = own.variance.mean(axis=-1, keepdims=True)
             # The latent variance is dear, and matters only where the noise alone falls short.
             is_far = np.atleast_2d((z - found) ** 2 > SUSPICIOUS**2 * noise).any(axis=0)
-            far = unseen[is_far | gp.needs_sites(new)]
+            far = unseen[is_far]
             variance[..., far] = posterior.mean_and_variance(problem.X[far])[1]
         return Moments(mean, variance)
 
-    def errors(self, cavity: Moments | None = None) -> Errors:
-        """Of all its rows, by default under their own cavities."""
-        (mean, variance), gp = cavity or self.cavity, self.gp.settled()
-        with np.errstate(invalid="ignore", divide="ignore"):
-            z, noise, _ = gp.observe(self.all_rows)
-            return Errors(
-                z, mean - gp.mean, np.sqrt(variance + noise), gp.warp.slope(self.problem.y)
-            )
+    def errors(self) -> Errors:
+        """Under their cavities."""
+        (mean, variance), gp = (it[self.kept] for it in self.cavity), self.gp.settled()
+        z, noise, _ = gp.observe(self.rows)
+        std = np.sqrt(variance + noise)
+        return Errors(mean, std, (z + gp.mean - mean) / std)
 
     def optimized(
         self, tolerance: float, max_iter: float = np.inf, to_beat: float = -np.inf
@@ -166,7 +160,7 @@ class Fit:
     def on(self, problem: Problem, cavity: Moments | None = None) -> "Fit":
         """The same model on other rows of the table, whose `cavity` may be known already."""
         with np.errstate(invalid="ignore", divide="ignore"):
-            kept = np.isfinite(self.target.to_model(problem.y))
+            kept = np.isfinite(self.target.to_model(problem.y)) & problem.has_value
         kept &= ~np.isin(problem.positions, self.problem.positions[~self.kept])
         fit = replace(self, problem=problem, kept=kept, sites=None)
         if not self.gp.needs_sites(fit.all_rows).any():
@@ -176,7 +170,12 @@ class Fit:
 
     def with_sites_under(self, cavity: Moments) -> "Fit":
         """After one step of expectation propagation."""
-        return replace(self, sites=sites_under(self.gp, self.all_rows, cavity))
+        fresh, cavity = (
+            replace(self, sites=None),
+            Moments._make(it[..., self.kept] for it in cavity),
+        )
+        sites = sites_under(self.gp, fresh.rows, cavity)
+        return replace(self, sites=fresh.all_rows.sites.put(self.kept, sites))
 
     def with_values(self, values: np.ndarray) -> "Fit":
         """With other `numbers.value`."""

@@ -15,7 +15,7 @@ _ROWS = 4096
 
 def for_mix_of_classes(gp: GP, problem: Problem, cavity: Moments) -> tuple[GP, Moments]:
     """The GP and the cavities of these rows, shifted to their frequencies of classes, if any."""
-    if not problem.n_latents:
+    if not problem.is_nominal:
         return gp, cavity
     (mean, variance), some = cavity, problem.balanced(_ROWS)
     sample = problem.take(some)

@@ -49,7 +49,8 @@ def sparse_on_all_rows(sampled: Fit, problem: Problem, n_points: int) -> Fit:
         trial = replace(trial, solver=Sparse(Z)).optimized(1e-3, _ADAPTING_STEPS)
         sums = sums_of(trial, Z)
     # Draws are of the exact likelihood, and what error bars or sites add must not be scaled.
-    is_known = settings.fixed_noise or problem.table.y_std.any() or trial.rows.sites.variance.any()
+    is_known = settings.fixed_noise or bool(problem.table.y_std.any())
+    is_known |= bool(np.any(trial.rows.sites.variance > NEGLIGIBLE * trial.noise))
     if not trial.draws and not is_known:
         trial = trial.with_noise(_most_likely_noise(trial, sums))
     return replace(fit, gp=trial.gp, draws=trial.draws, solver=Sparse(Z, watched=watched))

@@ -11,8 +11,8 @@ from gpbo.core.solvers.state_space import Timeline, carried_by_points, timeline_
 from gpbo.estimators.fitting.first_fit import with_gaps_weighed
 from gpbo.estimators.fitting.fit import Fit
 from gpbo.estimators.fitting.inducing import NEGLIGIBLE, TOLERABLE, inducing_points, sums_of
-from gpbo.estimators.fitting.outliers import inliers_of
 from gpbo.estimators.fitting.refinement import with_change_points
+from gpbo.estimators.fitting.tails import reweighed
 from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.forecast_kernel import trimmed
 
@@ -20,7 +20,6 @@ _POINTS, _MORE_POINTS, _MORE_UP_TO = 128, 512, 200_000  # the last in rows
 _RUNS, _RUN_ROWS, _SCATTERED_ROWS = 6, 1024, 2048
 _TOLERANCE, _MAX_ITER = 3e-4, 40
 _FAINT = 0.01  # of the noise variance: a harmonic costs the solver more than that is worth
-_ROUNDS = 2  # the second clears the neighbours that an outlier made suspect in the first
 
 
 def along_time_on_all_rows(sampled: Fit, problem: Problem) -> Fit:
@@ -36,17 +35,18 @@ def along_time_on_all_rows(sampled: Fit, problem: Problem) -> Fit:
     needed = fit.solver.bytes_needed(fit.gp, problem.X)
     require_memory(needed, f"A series of {len(problem):,} rows", "Fit its later part.")
 
-    is_censored = fit.gp.needs_sites(fit.all_rows).any()
-    for _ in range(_ROUNDS if is_censored or problem.settings.adapts_noise else 0):
-        moved, kept = fit.with_sites_under(fit.cavity), fit.kept
-        if problem.settings.adapts_noise:
-            kept = inliers_of(moved, moved.errors(fit.cavity))
-        if not is_censored and (kept == fit.kept).all():
-            break
-        fit = replace(moved, kept=kept)
-    fit = with_change_points(fit)
+    fit = with_change_points(judged := _judged(fit))
     runs = fit.on(_runs(fit.inliers, timeline).without_copies())
-    return replace(fit, gp=runs.optimized(_TOLERANCE, _MAX_ITER).gp, draws=())
+    refitted = replace(fit, gp=runs.optimized(_TOLERANCE, _MAX_ITER).gp, draws=())
+    # Once more under the final kernel, which also clears the neighbours of an outlier.
+    is_plain = judged.kept.all() and not judged.gp.needs_sites(judged.rows).any()
+    return refitted if is_plain else _judged(refitted)
+
+
+def _judged(fit: Fit) -> Fit:
+    if fit.problem.settings.adapts_noise:
+        return reweighed(fit, fit.cavity)[0]
+    return fit.with_sites_under(fit.cavity) if fit.gp.needs_sites(fit.rows).any() else fit
 
 
 def _points(problem: Problem, sampled: Fit, timeline: Timeline) -> np.ndarray:

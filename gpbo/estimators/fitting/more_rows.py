@@ -6,9 +6,9 @@ import numpy as np
 
 from gpbo.core.propagation import propagate
 from gpbo.estimators.fitting.first_fit import with_gaps_weighed
-from gpbo.estimators.fitting.fit import Fit
-from gpbo.estimators.fitting.outliers import inliers_of
+from gpbo.estimators.fitting.fit import LOOSE, Fit
 from gpbo.estimators.fitting.refinement import with_change_points
+from gpbo.estimators.fitting.tails import reweighed
 from gpbo.estimators.problem import Problem
 
 _TOLERANCE = 2e-3  # nats a row in two steps, which would narrow an interval by 0.2%
@@ -21,14 +21,16 @@ def extended(fit: Fit, problem: Problem) -> Fit:
     problem = with_gaps_weighed(fit, problem)
     if not problem.settings.adapts_noise:
         return fit.on(problem)
-    fit = fit.on(problem, cavity := fit.cavity_at(problem))
-    return replace(fit, kept=inliers_of(fit, fit.errors(cavity)))
+    cavity = fit.cavity_at(problem)
+    return reweighed(fit.on(problem, cavity), cavity)[0]
 
 
 def optimized_on_more_rows(fit: Fit, sample: Problem) -> Fit:
     """A classifier's first sample may be too small to show an interaction, so all inputs return."""
     fit = with_change_points(extended(fit, sample.without_copies()))
-    return (_with_every_input(fit) if sample.n_latents else fit).optimized(_TOLERANCE)
+    return (
+        _with_every_input(fit).optimized(LOOSE) if sample.n_latents else fit.optimized(_TOLERANCE)
+    )
 
 
 def _with_every_input(fit: Fit) -> Fit:
@@ -39,7 +41,7 @@ def _with_every_input(fit: Fit) -> Fit:
 
 
 def with_settled_sites(fit: Fit) -> Fit:
-    """For classes, which rest on their sites alone. A censored row's first is close enough."""
+    """For classes, which rest on their sites alone. A value's first is close enough."""
     if not fit.problem.n_latents:
         return fit
     return replace(fit, sites=propagate(fit.gp, fit.solver, fit.rows).rows.sites)

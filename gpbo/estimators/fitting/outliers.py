@@ -1,153 +1,167 @@
-"""Which rows are outliers: values that have nothing to do with their inputs, such as typos.
+"""What else a surprising value may be than noise: a recording error, or what the kernel misses.
 
-Each row is either a measurement of the model or, rarely, a draw from a wide distribution of wild
-values. The most probable split follows in closed form from the leave-one-out errors, much as in
-relevance pursuit (Ament et al., 2024). Wild values strike one row at a time, so a row that its
-neighbours bear out is never one.
+Each is a density on the modelled scale, beside which `tails` weighs that of a measurement.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import cauchy
 from sklearn.neighbors import NearestNeighbors
 
-from gpbo.estimators.fitting.fit import ROUGH, SUSPICIOUS, Errors, Fit
+from gpbo.core.likelihoods.heavy_tailed import without_tails
+from gpbo.core.likelihoods.interface import Moments
+from gpbo.core.warp import Warp
+from gpbo.estimators.fitting.fit import Fit
+from gpbo.estimators.problem import MOST_ERRORS
 from gpbo.estimators.series.change_points import agreeing_ends
 
-_RARITY = 500  # a row is wild with a prior probability of one in this many more than there are
-_MAX_SHARE = 0.25
-_LEAST_ERROR = 0.5  # of the target's median deviation: less may be the model's own error
-_NEIGHBOURS, _WITNESSES = 6, 2
-_ALIKE, _MATCHING = 0.15, 0.3  # shares of a row's error
-_ROUNDS = 4
-_UPHEAVAL = 0.3  # the share of all squared error above which outliers have misled the whole fit
+NEIGHBOURS, _WITNESSES, _ALIKE = 8, 2, 0.4  # the last is a share of a row's error
+_MOST_NEAR, _MOST_FAR = 1000, 500  # rows
+RARITY = 500  # one row in so many is an error, before any is seen
 
-Afresh = Callable[[np.ndarray], Fit]  # from the beginning, on the rows of this mask
-
-
-def without_outliers(fit: Fit, afresh: Afresh | None = None) -> Fit:
-    """Choose the outliers and refit without them in turn, while that raises the posterior."""
-    if not fit.problem.settings.adapts_noise or len(fit.problem) == 1:
-        return fit
-    if afresh:
-        fit = _without_gross_outliers(fit, afresh)
-    for _ in range(_ROUNDS):
-        kept = inliers_of(fit, errors := fit.errors())
-        if (kept == fit.kept).all():
-            break
-        if afresh and _misled(errors, fit.kept, kept):
-            rival = afresh(kept)
-        else:
-            rival = replace(fit, kept=kept).optimized(ROUGH)
-        if _log_posterior_of_all(rival) <= _log_posterior_of_all(fit):
-            break
-        fit = rival
-    return fit
+# What a slip multiplied a value by, and its share of the errors. The rest are wild.
+_SLIPS = {10: 0.18, 0.1: 0.12, 100: 0.06, 0.01: 0.06, 1000: 0.03, 0.001: 0.03, -1: 0.12}
+_WILD_FROM, _E_FOLDS = 6.0, 7.0  # in standard deviations, and how many sizes it spreads over
+_TAIL_ROWS, _GAUSSIAN_INDEX = 12, 0.22  # the second is about what a normal tail shows on so few
+_MISSED = 0.05  # the share of rows of a noise-free table at which the kernel is quite wrong
 
 
-def inliers_of(fit: Fit, errors: Errors, points: np.ndarray | None = None) -> np.ndarray:
-    """A mask of the rows that these errors do not show to be outliers. All is decided here."""
-    problem = fit.problem
-    if points is None:
-        # What a gap adds is itself a guess, so its row gets the benefit of the doubt.
-        std = np.sqrt(errors.std**2 + 3 * problem.gap_share * fit.target.variance)
-        errors, points = errors._replace(std=std), _in_length_scales(fit)
-    kept = ~_most_probable_outliers(errors, problem.y, points)
+class Surprises(NamedTuple):
+    """Rows, each with the distance of its value from its cavity's mean."""
+
+    y: np.ndarray
+    residual: np.ndarray
+    cavity: Moments
+    std: np.ndarray  # of a measurement
+
+    def log_density_if_error(self, warp: Warp, least: float) -> np.ndarray:
+        """It would fit but for a slip, or is wild. Either way it is off by more than `least`."""
+        far = np.abs(self.residual) + 1e-300
+        wild = far / (far**2 + (_WILD_FROM * self.std) ** 2) / (2 * _E_FOLDS)
+        density = (1 - sum(_SLIPS.values())) * wild
+        with np.errstate(all="ignore"):  # the value that was meant may lie beyond a pole
+            for factor, share in _SLIPS.items():
+                errors = (warp.apply(self.y / factor) - self.cavity.mean) / self.std
+                stretch = warp.slope(self.y / factor) / warp.slope(self.y) / abs(factor)
+                slipped = stretch * np.exp(-(errors**2) / 2) / self.std / np.sqrt(2 * np.pi)
+                density += share * np.nan_to_num(slipped, posinf=0)
+            continues = self._density_in_tail() > density / RARITY
+            return np.log(density * (far > least) * ~continues)
+
+    def _density_in_tail(self) -> np.ndarray:
+        """If a row went on from the others on its side: Pareto's, with a robust Hill estimate."""
+        errors, n = np.nan_to_num(self.residual / self.std), len(self.y)
+        density, typical = np.zeros(n), np.median(np.abs(errors)) or 1.0
+        for sizes in errors, -errors:
+            highest = -np.sort(-sizes)[: max(_TAIL_ROWS, n // 10)]
+            start = max(highest[-1], 2 * typical)
+            logs = np.log(highest[highest > start][1 + int(MOST_ERRORS * n) :] / start)
+            index = np.median(np.r_[logs / np.log(2), [_GAUSSIAN_INDEX] * 3])
+            beyond, share = sizes > start, (len(logs) + 1) / n
+            density[beyond] = share / index * (sizes[beyond] / start) ** (-1 / index - 1) / start
+        return density / self.std
+
+    def log_density_if_missed(self) -> np.ndarray:
+        """The far tails of Student's t of two degrees, as far as the doubt is the function's."""
+        variance = self.cavity.variance + 1e-300
+        weight = np.log(_MISSED) + 2 * np.log(variance / self.std**2)
+        weight -= np.logaddexp(0, 8 * np.log(_WILD_FROM * self.std / np.abs(self.residual)))
+        return weight + np.log(variance) - 1.5 * np.log(2 * variance + self.residual**2)
+
+
+class HeldOut(NamedTuple):
+    """Rows and their cavities, on the modelled scale. Each stands for `weight` rows."""
+
+    y: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    noise: np.ndarray
+    known: np.ndarray
+    residual: np.ndarray
+    if_error: np.ndarray  # this and the next are log densities, comparable with the likelihood's
+    if_missed: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def std(self) -> np.ndarray:
+        """Of a measurement."""
+        return np.sqrt(self.variance + self.noise + self.known)
+
+    @property
+    def noise_share(self) -> float:
+        """Of a typical row's variance. Near 0, the rows are interpolated."""
+        return float(np.median((self.noise + self.known) / self.std**2))
+
+    def take(self, index: np.ndarray) -> "HeldOut":
+        """Some of them."""
+        return HeldOut._make(it[index] for it in self)
+
+    def thinned(self) -> "HeldOut":
+        """Of very many: the farthest, and evenly spaced others."""
+        if len(self.y) <= _MOST_NEAR + _MOST_FAR:
+            return self
+        errors = self.residual / self.std
+        near, far = np.split(np.argsort(np.abs(errors)), [-_MOST_FAR])
+        places = (np.arange(_MOST_NEAR) + 0.5) * (each := len(near) / _MOST_NEAR)
+        near = near[np.argsort(errors[near])[places.astype(int)]]
+        weight = np.repeat([each, 1.0], [len(near), len(far)])
+        return self.take(np.r_[near, far])._replace(weight=weight)
+
+
+def held_out(fit: Fit, cavity: Moments) -> HeldOut:
+    """A residual is not finite where the scale or the limits rule the value out."""
+    gp, rows, (mean, variance) = fit.gp.settled(), fit.all_rows, cavity
+    warp, seen, noise = gp.warp, without_tails(gp.likelihood), gp.noise.at(rows.X) + 1e-300
+    std, gaps = (
+        np.sqrt(variance + noise + rows.variance),
+        fit.problem.gap_share * fit.target.variance,
+    )
+    with np.errstate(all="ignore"):
+        z, is_interval = warp.apply(rows.y), seen.needs_sites(rows.y, warp)
+        low, high = np.where(is_interval, warp.edges(rows.y, getattr(seen, "step", 0.0)), z)
+        is_possible = (rows.y >= warp.limits[0]) & (rows.y <= warp.limits[1])
+        residual = np.where(is_possible, mean.clip(low, high) - mean, np.nan)
+        surprises = Surprises(rows.y, residual, Moments(mean, variance + gaps), std)
+        measure = np.log(np.where(is_interval, np.minimum(high - low, std), warp.slope(rows.y)))
+        if_error = surprises.log_density_if_error(warp, least_error(fit)) + measure
+        if_missed = surprises.log_density_if_missed() + measure
+    others = rows.variance, residual, if_error, if_missed, np.ones(len(z))
+    return HeldOut(rows.y, mean, variance, noise, *others)
+
+
+def least_error(fit: Fit) -> float:
+    """A sliver of the target's spread is nobody's typo, however smooth the other rows are."""
+    z = fit.target.to_model(fit.inliers.y)
+    return float(np.median(np.abs(z - np.median(z))) / 2)
+
+
+def neighbours(fit: Fit, rows: np.ndarray) -> np.ndarray:
+    """For each of these rows, the positions of the nearest others, along time in its own series."""
+    points = fit.problem.X / [column.spread for column in fit.problem.columns]
     if timeline := fit.structure.timeline:
-        kept[agreeing_ends(problem.X, errors.z, errors.z - errors.mean, timeline)] = True
-    return kept
+        times = points[:, timeline.time]
+        points = np.c_[times, 2 * np.ptp(times) * points[:, timeline.series]]
+    count = min(NEIGHBOURS + 1, len(points))
+    near = NearestNeighbors().fit(points).kneighbors(points[rows], count)[1]
+    others_first = np.argsort(near == rows[:, None], axis=1, kind="stable")
+    return np.take_along_axis(near, others_first, 1)[:, :-1]
+
+
+def are_alone(fit: Fit, rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Which of these rows, with these errors, no neighbours bear out as a peak or a step."""
+    if not len(rows):
+        return np.zeros(0, bool)
+    with np.errstate(all="ignore"):  # a value may lie beyond a pole
+        z, whole = fit.target.to_model(fit.problem.y), np.zeros(len(fit.problem))
+        alike = np.abs(z[neighbours(fit, rows)] - z[rows, None]) < _ALIKE * np.abs(errors[:, None])
+    whole[rows], timeline = errors, fit.structure.timeline
+    ends = agreeing_ends(fit.problem.X, z, whole, timeline) if timeline else rows[:0]
+    return (alike.sum(axis=1) < _WITNESSES) & ~np.isin(rows, ends)
 
 
 def log_density_of_outliers(fit: Fit) -> float:
-    """Their share of the marginal likelihood."""
-    return float(_wild_log_density(fit.problem.y)[~fit.kept].sum())
-
-
-def _log_posterior_of_all(fit: Fit) -> float:
-    return fit.log_posterior + log_density_of_outliers(fit)
-
-
-def _without_gross_outliers(fit: Fit, afresh: Afresh) -> Fit:
-    """A fit bends to reach a gross outlier, and then blames its neighbours: ask their median."""
-    problem, z = fit.problem, fit.target.to_model(fit.problem.y)
-    points = problem.X / [column.spread for column in problem.columns]
-    near = NearestNeighbors().fit(points).kneighbors(None, min(_NEIGHBOURS, len(z) - 1))[1]
-    mean = np.median(z[near], axis=1)
-    std = np.full(len(z), 1.5 * np.median(np.abs(z - mean)) or z.std() or 1.0)
-    errors = Errors(z, mean, std, fit.target.warp.slope(problem.y))
-    kept = inliers_of(fit, errors, points)
-    return (
-        max(fit, afresh(kept), key=_log_posterior_of_all)
-        if _misled(errors, fit.kept, kept)
-        else fit
-    )
-
-
-def _misled(errors: Errors, before: np.ndarray, after: np.ndarray) -> bool:
-    squares = errors.standardized**2
-    return squares[before & ~after].sum() > _UPHEAVAL * squares[before].sum()
-
-
-def _in_length_scales(fit: Fit) -> np.ndarray:
-    """The inputs, in the kernel's length scales if it has one for each."""
-    X, numbers = fit.problem.X, fit.numbers
-    if timeline := fit.structure.timeline:  # a row's neighbours are those of its own series
-        return np.c_[X[:, timeline.time], 2 * np.ptp(X[:, timeline.time]) * X[:, timeline.series]]
-    scales, lengths = np.array([it.spread for it in fit.problem.columns]), numbers.unit == "length"
-    if len(set(numbers.column[lengths])) == lengths.sum() == len(scales):
-        scales[numbers.column[lengths]] = numbers.value[lengths]
-    return X / scales
-
-
-def _wild_log_density(y: np.ndarray) -> np.ndarray:
-    """For each value, the log of its prior probability of being wild times its density if so."""
+    """Their share of the marginal likelihood, as wild values from a Cauchy distribution."""
+    y, n = fit.problem.y, len(fit.problem)
     width = np.subtract(*np.quantile(y, [0.9, 0.1])) or y.std() or 1.0
-    return cauchy.logpdf(y, np.median(y), width) - np.log(len(y) + _RARITY)
-
-
-def _most_probable_outliers(errors: Errors, y: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """A mask of the rows that are best explained as wild. `points` are inputs in length scales.
-
-    Outliers inflate the noise and so hide each other. Each count of them is therefore scored with
-    the noise that the other rows would then have.
-    """
-    n, squares, wild = len(y), errors.standardized**2, _wild_log_density(y)
-    if np.mean(y == np.median(y)) > 0.5:  # as with mostly zeros: the other values are the story
-        return ~np.isfinite(squares)
-    typical = np.nanmedian(squares) / 0.455  # a normal error's median square
-    # A few steps of a count, or a sliver of the range on noise-free data, is nobody's typo.
-    step = np.diff(np.unique(y)).min(initial=np.ptp(y))
-    least = np.maximum(
-        3 * step * errors.slope,
-        _LEAST_ERROR * np.nanmedian(np.abs(errors.z - np.nanmedian(errors.z))),
-    )
-    suspect = (squares > SUSPICIOUS**2 * min(typical, 1.0)) & (
-        np.abs(errors.z - errors.mean) > least
-    )
-    impossible = ~np.isfinite(squares)  # beyond a pole of the warp
-    suspects = np.flatnonzero(suspect & ~impossible)
-    suspects = np.setdiff1d(suspects, _borne_out(suspects, errors, points))
-    suspects = suspects[np.argsort(-squares[suspects])][: int(_MAX_SHARE * n)]
-
-    gains = wild[suspects] - np.log((errors.slope / errors.std)[suspects] / np.sqrt(2 * np.pi))
-    others = np.delete(np.where(impossible, 0, squares), suspects).sum()
-    left = others + np.cumsum(np.r_[0, squares[suspects][::-1]])[::-1]
-    kept = n - impossible.sum() - np.arange(len(left))
-    scores = np.cumsum(np.r_[0, gains]) - kept / 2 * (np.log(left / kept + 1e-300) + 1)
-    return impossible | np.isin(np.arange(n), suspects[: scores.argmax()])
-
-
-def _borne_out(suspects: np.ndarray, errors: Errors, points: np.ndarray) -> np.ndarray:
-    """The rows of a narrow peak, whose neighbours err alike, or of a step, whose match them."""
-    if not len(suspects) or len(points) <= _NEIGHBOURS:
-        return suspects
-    near = NearestNeighbors().fit(points).kneighbors(points[suspects], _NEIGHBOURS + 1)[1]
-    residuals = errors.z - errors.mean
-    own = residuals[suspects, None]
-    shares = residuals[near] / own
-    agree = (shares > _ALIKE) & (shares < 1 / _ALIKE) & (np.abs(errors.standardized[near]) > 2)
-    agree |= np.abs((errors.z[near] - errors.z[suspects, None]) / own) < _MATCHING
-    real = np.sum(agree & (near != suspects[:, None]), axis=1) >= _WITNESSES
-    return np.r_[suspects[real], near[real][agree[real]]]
+    squares = ((y[~fit.kept] - np.median(y)) / width) ** 2
+    return float(-np.sum(np.log(np.pi * width * (n + RARITY)) + np.log1p(squares)))

@@ -7,37 +7,68 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpbo.core.inference import compiled_log_prior
 from gpbo.core.kernel import Sum
+from gpbo.core.likelihoods.heavy_tailed import without_tails
+from gpbo.core.likelihoods.interface import Moments
+from gpbo.core.likelihoods.interval import Interval
+from gpbo.estimators.fitting.averaging import CHANCE, evidence_of_structure
 from gpbo.estimators.fitting.fit import ROUGH, Fit
 from gpbo.estimators.series.change_points import find_change_points
 from gpbo.estimators.series.forecast_kernel import step_at
 from gpbo.estimators.structure.heteroscedasticity import find_heteroscedasticity
+from gpbo.estimators.structure.interface import AsGiven
+from gpbo.estimators.structure.priors import prior_gp
 from kernels import SquaredExponential
 
 _FIRST_OVER_SECOND = 15
+_NEXT_TO_NONE, _FEWEST_TO_DOUBT = (
+    0.01,
+    100,
+)  # a factor on the variances; fewer rows miss weak effects
+
+
+def with_sceptical_prior(fit: Fit) -> Fit:
+    """One that expects next to no structure, if that is more probable.
+
+    The default kernels' own expect some, and would let pure noise drift in a forecast or a total.
+    """
+    problem = fit.problem
+    is_open = problem.settings.adapts_noise and not isinstance(fit.structure, AsGiven)
+    if not is_open or len(problem) < _FEWEST_TO_DOUBT or evidence_of_structure(fit) > CHANCE:
+        return fit
+    target = fit.target._replace(variance=_NEXT_TO_NONE * fit.target.variance)
+    kernel = prior_gp(problem, fit.structure, target).kernel
+    sceptic = replace(fit, gp=fit.gp._replace(kernel=kernel)).optimized(ROUGH)
+    return sceptic if sceptic.log_posterior > fit.log_posterior else fit
 
 
 def with_change_points(fit: Fit) -> Fit:
     """Along time, with a term for each step of the level, which is yet to be optimized."""
     if not (timeline := fit.structure.timeline) or not fit.problem.settings.adapts_noise:
         return fit
-    errors, columns = fit.errors(), fit.problem.columns
-    weighted = (errors.standardized / errors.std)[fit.kept]
+    plain = fit
+    if fit.gp.likelihood.tails:  # which would take the rows beyond a late step for rare events
+        gp = fit.gp._replace(likelihood=without_tails(fit.gp.likelihood))
+        plain = replace(fit, gp=gp, sites=None)
+        plain = plain.with_sites_under(fit.cavity) if gp.needs_sites(fit.rows).any() else plain
+    errors, columns = plain.errors(), fit.problem.columns
+    weighted = errors.standardized / errors.std
     for time in find_change_points(fit.inliers.X, weighted, timeline):
-        fit = fit.with_term(step_at(time, columns, timeline, fit.target.variance))
+        fit = plain = plain.with_term(step_at(time, columns, timeline, fit.target.variance))
     return fit
 
 
 def with_heteroscedastic_noise(fit: Fit) -> Fit:
     """With a variance that follows the inputs, which is yet to be optimized."""
     problem = fit.problem
-    if not problem.settings.adapts_noise or len(problem) == 1:
+    if not problem.settings.adapts_noise or fit.kept.sum() == 1:
         return fit
-    errors = fit.errors()
-    found = find_heteroscedasticity(
-        problem.X, problem.columns, errors.mean, np.nan_to_num(errors.standardized)
-    )
+    mean, std, _ = fit.errors()
+    # Their expected size, since a value on a limit only bounds its error.
+    tilted = Interval(fit.gp.noise).tilted(fit.inliers.y, fit.gp.warp, Moments(mean, std**2))
+    errors = np.sqrt(np.maximum(1 + std**2 * (tilted.slope**2 - tilted.curvature), 0))
+    share = float(np.median(fit.noise / std**2))
+    found = find_heteroscedasticity(fit.inliers.X, problem.columns, mean, errors, share)
     return replace(fit, gp=fit.gp.with_noise(heteroscedasticity=found)) if found else fit
 
 
@@ -55,8 +86,7 @@ def with_second_joint_term(fit: Fit) -> Fit:
     if fit.log_likelihood - without < _FIRST_OVER_SECOND * cost:
         return fit
     variance = joint.settings()["variance"] / 3
-    second = SquaredExponential(variance=variance, inputs=joint.inputs, straighten=joint.straighten)
-    needed = fit.log_likelihood + cost
-    richer = fit.with_kernel(fit.kernel + second)
-    richer = richer.optimized(ROUGH, to_beat=needed + float(compiled_log_prior(richer.gp)))
-    return richer if richer.log_likelihood > needed else fit
+    reading = {name: getattr(joint, name) for name in ("inputs", "straighten", "categorical")}
+    second = SquaredExponential(variance=variance, **reading)
+    richer = fit.with_kernel(fit.kernel + second).optimized(ROUGH / 5)  # it starts on a plateau
+    return richer if richer.log_likelihood > fit.log_likelihood + cost else fit

@@ -7,6 +7,7 @@ on all rows, and a later one is dropped as soon as it cannot catch up.
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import ndtri
 
 from gpbo.estimators.fitting.fit import ROUGH, Fit
 from gpbo.estimators.fitting.starts import starting_values
@@ -15,8 +16,10 @@ from gpbo.estimators.structure.interface import Structure
 from gpbo.estimators.structure.target import Target
 
 SCREENING_ROWS, UNSCREENED_ROWS = 192, 336
-_LEVEL = 0.3  # nats, gained by the last two steps: enough to rank the starts
+_LEVEL = 0.1  # nats, gained by the last two steps: enough to rank the starts
 _RIVALS_GAIN = 2.0  # the most that a rival can hope for on all rows, over what the leader gained
+_CLOSE = 15.0  # nats, within which a scale is also judged by its held-out errors
+_SHARES = np.array([[0.025, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.975]]).T
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second rival
 
 
@@ -27,7 +30,7 @@ def best_fit(
     n, n_restarts = len(problem), problem.settings.n_restarts
 
     def starts(fit: Fit, n_restarts: int) -> list[Fit]:
-        y = problem.y == problem.counts.argmax() if problem.n_latents else problem.y
+        y = problem.y == problem.counts.argmax() if problem.is_nominal else problem.y
         z = fit.target.to_model(y.astype(float))
         values = starting_values(fit.numbers, problem.X, z, n_restarts, problem.rng)
         return list(map(fit.with_values, values))
@@ -48,9 +51,24 @@ def best_fit(
     reach = _RIVALS_GAIN * (best.log_posterior - finalists[0].log_posterior)
     for rival in _rivals(finalists, limit=1 if n > _LARGE_TABLE else 2):
         if rival.log_posterior + reach > best.log_posterior:
-            best = _ranked([best, rival.optimized(tolerance, to_beat=best.log_posterior)])[0]
+            finalists.append(rival.optimized(tolerance, to_beat=best.log_posterior))
+            best = _ranked([best, finalists[-1]])[0]
     best.require_finite(best.log_posterior)
-    return best
+    scales = {id(it.target): it for it in [*_ranked(finalists)[::-1], best]}.values()
+    if len(close := [it for it in scales if it.log_posterior > best.log_posterior - _CLOSE]) == 1:
+        return best
+    chosen = max(close, key=lambda it: it.log_posterior - n / 2 * np.log(_held_out_loss(it)))
+    return best if chosen is best else chosen.optimized(tolerance)
+
+
+def _held_out_loss(fit: Fit) -> float:
+    """The pinball loss, in the target's units.
+
+    The posterior weighs a miss by its size on each scale, so it hardly sees a log's overshoot.
+    """
+    mean, std, _ = fit.errors()
+    above = fit.problem.y - fit.gp.warp.invert(mean + std * ndtri(_SHARES))
+    return np.maximum(_SHARES * above, (_SHARES - 1) * above).mean() + 1e-300
 
 
 def _screened(starts: list[Fit]) -> list[Fit]:

@@ -46,7 +46,9 @@ def plot_one_input(
     some = drawing.thinned(len(codes))
     x, codes = drawing.coordinates(state, rows[some], 0), codes[some]
     ticks = [(code, 1.04 + 0.04 * k, f"C{k}") for k, code in enumerate(_shown_classes(state))]
-    for code, height, colour in ticks + [(0, -0.04, "grey")] * (len(state.classes) == 2):
+    for code, height, colour in ticks + [(_order(state)[0], -0.04, "grey")] * (
+        len(state.classes) == 2
+    ):
         own = x[codes == code]
         ax.plot(own, np.full(len(own), height), "|", color=colour, alpha=0.5)
     ax.set_yticks(np.linspace(0, 1, 6))
@@ -55,9 +57,10 @@ def plot_one_input(
 
 def plot_confusion(state: FittedState, checked: CheckedClasses, ax: Axes) -> Axes:
     """Unseen rows by their class and the predicted one, shaded by their share of the class."""
-    names = _names(state)
-    counts = np.zeros((len(names), len(names)), int)
+    order = _order(state)
+    names, counts = _names(state)[order], np.zeros((len(order), len(order)), int)
     np.add.at(counts, (checked.codes, checked.probabilities.argmax(axis=1)), 1)
+    counts = counts[np.ix_(order, order)]
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
     if len(names) <= _MAX_COUNTED:
@@ -92,9 +95,14 @@ def plot_reliability(checked: CheckedClasses, ax: Axes) -> Axes:
 
 def _shown_classes(state: FittedState) -> np.ndarray:
     """The second of two, or else the commonest."""
-    if len(state.classes) == 2:
-        return np.array([1])
-    return np.sort(np.argsort(-state.counts, kind="stable")[:_MAX_CURVES])
+    order = _order(state)
+    if len(order) == 2:
+        return order[1:]
+    return order[np.isin(order, np.argsort(-state.counts, kind="stable")[:_MAX_CURVES])]
+
+
+def _order(state: FittedState) -> np.ndarray:
+    return state.order if len(state.order) else np.arange(len(state.classes))
 
 
 def _names(state: FittedState) -> np.ndarray:

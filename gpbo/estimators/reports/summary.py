@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 
 from gpbo.core.kernel import Entry
+from gpbo.core.likelihoods.heavy_tailed import without_tails
 from gpbo.core.units import NEVER_LEARNED
 from gpbo.estimators.fitting.methods import METHODS
 from gpbo.estimators.state import FittedState
+
+_NAMED_ROWS = 5
 
 
 def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
@@ -23,11 +26,31 @@ def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
     for label, limit in zip(("floor", "ceiling"), gp.warp.limits, strict=True):
         if np.isfinite(limit):
             rows[f"target_{label}"] = (float(limit), name, "no prediction passes it")
-    if tail_weight := state.calibration.tail_weight:
-        note = "0 would be Gaussian, and 0.6 is about a t with 7 degrees of freedom"
-        rows["tail_weight"] = (tail_weight, "", note)
+    if getattr(without_tails(gp.likelihood), "step", 0):
+        rows["target_step"] = (1.0, name, "counts: quantiles and samples are whole")
+    if tails := gp.likelihood.tails:
+        note = "0 would be Gaussian, and 0.3 is about a t with 8 degrees of freedom"
+        rows["tail_weight"] = (float(tails.weight), "", note)
+        rows["tail_skew"] = (float(tails.skew), "", "positive if the longer tail is the upper one")
+        if tails.rare_share:
+            scale = squared.removesuffix("²").strip("()")
+            rows["rare_event_share"] = (float(tails.rare_share), "", "of the rows")
+            rows["rare_event_mean"] = (float(tails.rare_mean), scale, "its jump from the others")
+            rows["rare_event_std"] = (float(tails.rare_std), scale, "")
     rows["log_marginal_likelihood"] = (state.log_likelihood, "", _likelihood_note(state))
     return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "unit", "note"])
+
+
+def describe_outliers(state: FittedState) -> str:
+    """Which rows were left out, and what that does to the mean."""
+    y, rows = state.require_training("").rows.y, state.outliers
+    named = ", ".join(f"{y[row]:g} in row {row}" for row in rows[:_NAMED_ROWS])
+    return (
+        f"{len(rows):,} value(s) of {state.target_name!r} look like recording errors, and were "
+        f"left out: {named}{', ...' * (len(rows) > _NAMED_ROWS)}. The mean is "
+        f"{np.delete(y, rows).mean():.4g} without them, and {y.mean():.4g} with them. outliers_ "
+        'lists the rows, counted from 0, and noise="constant" keeps them.'
+    )
 
 
 def _noise_note(state: FittedState, is_fixed: bool) -> str:

@@ -45,8 +45,8 @@ class CheckedValues(Checked):
 
     def scores(self) -> pd.Series:
         """Beside the error of always predicting the training mean."""
-        (low, high), y = self.interval(0.95), self.y
-        rmse, baseline = (np.sqrt(np.mean((y - it) ** 2)) for it in (self.mean(), self.baseline))
+        (low, high), y, mean = self.interval(0.95), self.y, self.mean()
+        rmse, baseline = (np.sqrt(np.mean((y - it) ** 2)) for it in (mean, self.baseline))
         return pd.Series(
             {
                 "split": self.split,
@@ -55,6 +55,9 @@ class CheckedValues(Checked):
                 "baseline_rmse": float(baseline),
                 "r2": float(1 - rmse**2 / y.var()) if y.var() else np.nan,
                 "coverage": float(np.mean((low <= y) & (y <= high))),
+                "above": float(np.mean(y > high)),
+                "below": float(np.mean(y < low)),
+                "bias": float(np.mean(mean - y)),
             }
         )
 

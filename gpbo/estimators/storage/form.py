@@ -15,7 +15,10 @@ import pandas as pd
 from gpbo.core.kernel import BaseKernel, Kernel
 from gpbo.core.likelihoods.classes import Classes
 from gpbo.core.likelihoods.gaussian import Gaussian, Heteroscedasticity
+from gpbo.core.likelihoods.heavy_tailed import HeavyTailed, without_tails
+from gpbo.core.likelihoods.interface import Likelihood
 from gpbo.core.likelihoods.interval import Interval
+from gpbo.core.likelihoods.ordinal import OrderedClasses
 from gpbo.core.linalg import Posterior
 from gpbo.core.memory import require_memory
 from gpbo.core.process import GP, Rows, Sites
@@ -26,6 +29,7 @@ from gpbo.core.solvers.interface import Solver
 from gpbo.core.solvers.posterior import joined, parts_of
 from gpbo.core.solvers.sparse import Sparse
 from gpbo.core.solvers.state_space import Timeline
+from gpbo.core.tails import Tails
 from gpbo.core.units import Column
 from gpbo.core.warp import Warp
 from gpbo.estimators.columns.imputation import Imputer
@@ -45,14 +49,17 @@ _SCALARS = (
     *("from_frame", "target_name", "target_mean", "method", "log_likelihood", "structure"),
     *("noise", "typical_y_std", "converged", "n_iter", "n_rows"),
 )
-_ARRAYS = "counts", "outliers", "reference_rows", "extent"
-_TRAINING = "X", "y", "known_variance", "site_shift", "site_variance", "gaps", "y_std"
+_ARRAYS = "counts", "order", "outliers", "reference_rows", "extent"
+_TRAINING = "X", "y", "known_variance", "gaps", "y_std"
+_SITES = "shift", "variance", "inflation", "offset"
+_WARP = "anchors", "shifts", "root", "limits"
 _SUMMARY = "chol", "alpha", "inducing_chol"
 
 
 def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tuple[Header, Arrays]:
     """That of the current version, with the training rows if the model has them."""
     gp, posteriors = state.mode.gp, [state.mode, *state.draws]
+    tails, warp = gp.likelihood.tails, {name: getattr(gp.warp, name) for name in _WARP}
     header = {name: getattr(state, name) for name in _SCALARS} | state.calibration._asdict()
     header |= {
         "format": format,
@@ -63,7 +70,9 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
         "columns": [column._asdict() for column in state.columns],
         "classes": state.classes.tolist(),
         "classes_dtype": state.classes.dtype.str,
-        "warp": {name: np.asarray(value).tolist() for name, value in vars(gp.warp).items()},
+        "warp": {name: np.asarray(value).tolist() for name, value in warp.items()},
+        "step": float(getattr(without_tails(gp.likelihood), "step", 0.0)),
+        "tails": tails and {name: float(value) for name, value in tails._asdict().items()},
         "search": None if state.search is None else state.search.to_dict("list"),
     }
     if timeline := state.solver.timeline:
@@ -72,6 +81,8 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
     arrays = {name: getattr(state, name) for name in _ARRAYS}
     arrays |= {"mean": gp.mean, "imputer_rows": state.imputer.rows, "support": state.solver.Z}
     arrays["noises"] = [noise.variance for noise in noises]
+    if isinstance(gp.likelihood, OrderedClasses):
+        arrays["thresholds"] = gp.likelihood.thresholds
     if uneven := gp.noise.heteroscedasticity:
         uneven = uneven._replace(weights=[noise.heteroscedasticity.weights for noise in noises])
         arrays |= {f"heteroscedasticity_{name}": it for name, it in uneven._asdict().items()}
@@ -81,7 +92,8 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
         arrays |= zip(_SUMMARY, zip(*summaries, strict=True), strict=True)
     if state.training:
         rows, *rest = state.training
-        arrays |= zip(_TRAINING, (*rows[:3], *rows.sites[:2], *rest), strict=True)
+        arrays |= zip(_TRAINING, (*rows[:3], *rest), strict=True)
+        arrays |= {f"site_{name}": getattr(rows.sites, name) for name in _SITES}
     return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 
@@ -128,10 +140,16 @@ def _gp(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> GP:
         uneven = Heteroscedasticity._make(arrays[f"heteroscedasticity_{name}"] for name in names)
         uneven = uneven._replace(weights=uneven.weights[index])
     noise = Gaussian(arrays["noises"][index], uneven)
-    likelihood = Interval(noise) if np.isfinite(warp.limits).any() else noise
-    return GP(
-        Classes() if header["classes"] else likelihood, kernel, warp, arrays["mean"]
-    ).settled()
+    return GP(_likelihood(header, arrays, noise, warp), kernel, warp, arrays["mean"]).settled()
+
+
+def _likelihood(header: Header, arrays: Arrays, noise: Gaussian, warp: Warp) -> Likelihood:
+    if "thresholds" in arrays:
+        return OrderedClasses(arrays["order"].argsort(), arrays["thresholds"])
+    if header["classes"]:
+        return Classes()
+    seen = Interval(noise, header["step"]) if np.isfinite(warp.limits).any() else noise
+    return HeavyTailed(seen, Tails(**header["tails"])) if header["tails"] else seen
 
 
 def _solver(header: Header, arrays: Arrays) -> Solver:
@@ -142,8 +160,9 @@ def _solver(header: Header, arrays: Arrays) -> Solver:
 
 
 def _training(arrays: Arrays) -> Training:
-    X, y, known, shift, variance, gaps, y_std = (arrays[name] for name in _TRAINING)
-    return Training(Rows.of(X, y, known, Sites(shift, variance, np.zeros(len(y)))), gaps, y_std)
+    X, y, known, gaps, y_std = (arrays[name] for name in _TRAINING)
+    sites = Sites.none(len(y))._replace(**{name: arrays[f"site_{name}"] for name in _SITES})
+    return Training(Rows.of(X, y, known, sites), gaps, y_std)
 
 
 def _from_summary(arrays: Arrays, gp: GP, index: int) -> Any:

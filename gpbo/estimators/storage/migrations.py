@@ -6,6 +6,8 @@ import numpy as np
 
 from gpbo.estimators.storage.archive import CLASSIFIER, REGRESSOR, Arrays, Header
 
+_MIXING_OVER_JOHNSON = 0.7  # between the weights of tails with about the same quantiles
+
 
 def migrate(header: Header, arrays: Arrays, name: object) -> None:
     """In place. The form of a later release is refused."""
@@ -53,9 +55,15 @@ def _regressor_from_2(header: Header, arrays: Arrays) -> None:
 
 
 def _regressor_from_3(header: Header, arrays: Arrays) -> None:
-    """Other names, and no classes."""
-    header |= {"sharpness": 1.0, "classes": [], "classes_dtype": "f8"}
-    arrays |= {"counts": np.empty(0, int), "mean": header["mean"]}
+    """Other names, no classes or counts, Johnson's tails, a knee at twice the highest value."""
+    warp, weight = header["warp"], _MIXING_OVER_JOHNSON * header["tail_weight"]
+    knee, floor = warp.pop("knee", np.inf), warp.get("anchors", [0.0])[0]
+    header |= {"sharpness": 1.0, "classes": [], "classes_dtype": "f8", "step": 0.0}
+    header["tails"] = {"weight": weight, "latent_weight": weight} if weight else None
+    header |= {"highest": (knee + floor) / 2 if np.isfinite(knee) else None, "doubts_limits": False}
+    arrays |= {"counts": np.empty(0, int), "order": np.empty(0, int), "mean": header["mean"]}
+    if "y" in arrays:
+        arrays["site_inflation"] = arrays["site_offset"] = np.zeros(len(arrays["y"]))
     names = {"donors": "imputer_rows", "own_variance": "known_variance"}
     for name in list(arrays):
         new = name.replace("stand_in", "site").replace("spread", "heteroscedasticity")
@@ -66,15 +74,16 @@ def _classifier_from_1(header: Header, arrays: Arrays) -> None:
     """A form of its own, whose sites held their values and what gaps add."""
     n = int(arrays["counts"].sum())
     header |= {"warp": {}, "search": None, "converged": True, "n_iter": 0, "n_rows": n}
-    header |= dict.fromkeys(["target_mean", "noise", "typical_y_std", "tail_weight"], 0.0)
-    header["widening"] = 1.0
+    header |= dict.fromkeys(["target_mean", "noise", "typical_y_std"], 0.0)
+    header |= {"widening": 1.0, "highest": None, "doubts_limits": False}
     arrays |= {"mean": arrays["means"], "imputer_rows": arrays["donors"], "noises": [0.0]}
-    arrays["outliers"] = np.empty(0, int)
+    arrays["outliers"] = arrays["order"] = np.empty(0, int)
     if "X" in arrays:
         y = arrays["codes"].astype(float)
         value, variance = arrays.get("sites", [y, 0 * y])
         arrays |= {"y": y, "y_std": 0 * y, "known_variance": 0 * y}
         arrays |= {"site_shift": value - y, "site_variance": variance}
+        arrays["site_inflation"] = arrays["site_offset"] = 0 * y
 
 
 # The first changes version 1, in place, into version 2, and so on.

@@ -30,12 +30,20 @@ class DefaultKernel(Structure):
     straightened: list[Column]
     varied: list[int]
     harmonics: int  # of each curve
+    identifiers: Sequence[int]  # numbers that it reads as categories
 
     @classmethod
     def candidates(
-        cls, X: np.ndarray, columns: Sequence[Column], inputs: Sequence[int]
+        cls,
+        X: np.ndarray,
+        columns: Sequence[Column],
+        inputs: Sequence[int],
+        identifiers: Sequence[int] = (),
     ) -> list["DefaultKernel"]:
         """The ways to read these inputs that a fit compares, without repeats."""
+        columns = [
+            Column(it.name, n_levels=1) if k in identifiers else it for k, it in enumerate(columns)
+        ]
         varied = [k for k in inputs if np.ptp(X[:, k]) > 1e-14 * abs(X[0, k])]
         X = X[:: 1 + len(X) // _MAX_ROWS]
         logarithmic = tuple(
@@ -44,7 +52,7 @@ class DefaultKernel(Structure):
         )
         # Flags, such as the bits of a fingerprint, have no curves to show.
         are_flags = all(len(np.unique(X[:, k])) <= 2 for k in varied if not columns[k].n_levels)
-        rest = varied or list(inputs), 2 if are_flags else harmonics_for(len(varied))
+        rest = varied or list(inputs), 2 if are_flags else harmonics_for(len(varied)), identifiers
         return [
             cls(np.array(warps), list(map(_sized, X.T, columns, warps)), *rest)
             for warps in dict.fromkeys([logarithmic, (_AS_GIVEN,) * len(columns)])
@@ -75,6 +83,7 @@ class DefaultKernel(Structure):
     def _bound(self, kind: type, chosen: list[int], **settings: Any) -> Any:
         names = [self.straightened[k].name for k in chosen]
         inputs = None if len(chosen) == len(self.straightened) else names
+        settings["categorical"] = [k for k in self.identifiers if k in chosen]
         leaf = kind(inputs=inputs, straighten=self.straighten[chosen].tolist(), **settings)
         return resolved(leaf.learnable(self.straightened))
 
@@ -84,7 +93,7 @@ def _logarithmic(x: np.ndarray) -> InputWarp:
     is_wide = x.min() >= 0 and x.max() >= 2 * x.min() and len(np.unique(x)) > 2
     if not is_wide or np.mean((x / x.mean() - 1) ** 3) < 0:
         return _AS_GIVEN
-    return 0.0, np.quantile(x[x > 0], 0.05) / (2 if x.min() else 1)
+    return 0.0, np.quantile(x[x > 0], 0.05) / (8 if x.min() else 1)
 
 
 def _sized(x: np.ndarray, column: Column, warp: InputWarp) -> Column:

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import ndtri
 
 from gpbo.core.hyperparameters import Hyperparameter
 from gpbo.core.likelihoods.classes import Classes
 from gpbo.core.likelihoods.gaussian import Gaussian
+from gpbo.core.likelihoods.ordinal import OrderedClasses
 from gpbo.core.priors import ARDPrior, Normal, StudentT
 from gpbo.core.process import GP
 from gpbo.core.units import sized
@@ -30,6 +32,16 @@ _UNLIKE, _ROWS_FOR_A_SCALE = 0.7, 4
 def prior_gp(problem: Problem, structure: Structure, target: Target) -> GP:
     """This kernel on this scale, at the user's values or else at typical ones."""
     settings, kernel = problem.settings, structure.learnable(problem.columns, target.variance)
+    if problem.is_ordinal:
+        order = problem.table.order
+        below = np.cumsum(problem.counts[order] + 0.5)
+        thresholds = ndtri(below[:-1] / below[-1]) * np.sqrt(target.variance + np.pi**2 / 3)
+        mean = Hyperparameter(
+            np.zeros(1), -np.inf, prior=Normal(0.0, INTERCEPT_SCALE), unit="location"
+        )
+        return with_priors(
+            GP(OrderedClasses(order.argsort(), thresholds), kernel, mean=mean), problem
+        )
     if problem.n_latents:
         logs = np.log(problem.counts + 0.5)
         usual = np.diff(logs) if len(logs) == 2 else logs - logs.mean()

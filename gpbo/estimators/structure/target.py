@@ -11,7 +11,6 @@ UNLIMITED = (-np.inf, np.inf)
 
 _LOG_ODDS_VARIANCE = 4.0  # typical, between two classes
 _PILE = 0.1  # of the rows, in the last 4% below a ceiling
-_KNEE = 2.0  # times the highest value seen
 
 
 class Target(NamedTuple):
@@ -115,8 +114,7 @@ def _warp(
         )
     root = name.endswith("sqrt")
     if name in TRANSFORMS[:2]:
-        knee = low + _KNEE * (y.max() - low or 1.0)
-        return Warp((low, 0.0), (_shift(y - low, root), np.inf), root, knee, (low, stated[1]))
+        return Warp((low, 0.0), (_shift(y - low, root), np.inf), root, limits=(low, stated[1]))
     if np.isinf(high):
         raise ValueError(f"target_transform={name!r} needs a target_range=(low, high).")
     return Warp(

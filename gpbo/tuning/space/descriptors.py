@@ -44,9 +44,9 @@ class Descriptors(NamedTuple):
                 _, firsts, codes = np.unique(rows[:, k], return_index=True, return_inverse=True)
                 alike[firsts[codes].tobytes()].append(k)
         found, factors = [], []
-        for key, columns in alike.items():
-            if len(columns) >= len(firsts := np.unique(np.frombuffer(key, np.intp))) > 1:
-                found.append((firsts, np.frombuffer(key, np.intp), np.array(columns)))
+        for key, members in alike.items():
+            if len(members) >= len(firsts := np.unique(np.frombuffer(key, np.intp))) > 1:
+                found.append((firsts, np.frombuffer(key, np.intp), np.array(members)))
         for firsts, first_alike, columns in sorted(found, key=lambda it: -len(it[0])):
             if left[columns[0]]:
                 if len(firsts) > 2:  # then other columns may tie some of its levels
