@@ -38,8 +38,8 @@ class GPRegressor(RegressorMixin, TableEstimator):
         each input, and a Matérn 5/2 of them all; along time, for a trend, a level and cycles.
     inference : "auto" puts priors on the hyperparameters, and averages over them while the data
         leave them uncertain; "max_likelihood" takes the likelihood's maximum as known.
-    noise : "auto" discounts outliers, lets its variance follow the inputs and gives errors heavy
-        tails, as far as the data show each; "constant" does none of it.
+    noise : "auto" allows heavy and skewed tails, rare events, recording errors, counts and a
+        variance that follows the inputs, as far as the data show each; "constant" allows none.
     target_transform : "auto" chooses the scale that the target is modelled on; None, "log",
         "sqrt", "logit" and "folded sqrt" force the choice.
     target_range : "auto" infers a floor or a ceiling where the data press against one;
@@ -58,7 +58,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
     kernel_, intercept_ : the most probable prior, on the modelled scale.
     noise_variance_ : that of the median row, on the modelled scale.
     target_transform_ : the modelled scale, or None.
-    outliers_ : the positions of the training rows that the fit discounted.
+    outliers_ : the positions of the training rows that were left out as recording errors.
     log_marginal_likelihood_ : the log density of y in the user's units; a lower bound if sparse.
     method_, n_inducing_ : the method used, and the number of inducing points or None.
     converged_, n_iter_ : how the winning optimization ended.
@@ -286,7 +286,7 @@ class GPClassifier(ClassifierMixin, TableEstimator):
     ----------
     classes_ : the labels, sorted, in the order of `predict_proba`'s columns.
     kernel_, intercept_ : the most probable prior. There is an intercept for each latent function:
-        one for two classes, and otherwise one for each class.
+        one for two classes or ordered ones, and otherwise one for each class.
     log_marginal_likelihood_ : the log probability of the labels, by expectation propagation.
     method_, n_inducing_ : the method used, and the number of inducing points or None.
     state_ : the same and more, for the plots and for `save`.

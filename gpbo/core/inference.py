@@ -40,8 +40,8 @@ def maximize(
 ) -> Optimum:
     """Until two steps gain under `tolerance` nats a row, or `to_beat` is out of reach.
 
-    Where the likelihood needs sites, they and the hyperparameters are updated in turn. Those of heavy
-    tails are held: they change with the tails' shape, which the caller fits between calls.
+    Where the likelihood needs sites, they and the hyperparameters are updated in turn. Those of
+    heavy tails are held: they change with the tails' shape, which the caller fits between calls.
     """
 
     def propagated(gp: GP, rows: Rows, n_iter: int) -> Optimum:

@@ -66,6 +66,11 @@ class Problem:
         """A mask of the rows whose target is no placeholder."""
         return ~self.placeholders[self.positions]
 
+    @cached_property
+    def is_mostly_tied(self) -> bool:
+        """Whether over half of the values, but not all, are one and the same."""
+        return bool(0.5 < np.mean(self.y == np.median(self.y)) < 1)
+
     @property
     def n_latents(self) -> int:
         """One for two classes or ordered ones, and else one for each. 0 for a regressor."""

@@ -33,7 +33,7 @@ class Settings(NamedTuple):
 
     @property
     def adapts_noise(self) -> bool:
-        """Whether outliers are discounted and the noise may be heteroscedastic."""
+        """Whether the noise may be other than Gaussian and even, and a row an error."""
         return self.noise == "auto" and not self.fixed_noise
 
     def on_held_scale(self, entries: list[Entry]) -> "Settings":

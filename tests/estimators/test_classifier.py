@@ -273,3 +273,5 @@ def test_an_order_that_the_data_contradict_is_not_imposed():
     y = pd.Categorical(np.array(["b", "a", "c"])[x[:, 0].astype(int)], list("abc"), ordered=True)
     model = GPClassifier().fit(np.c_[x, x[::-1]], y)
     assert model.predict([[0.5, 1], [1.5, 1], [2.5, 1]]).tolist() == ["b", "a", "c"]
+    binned = GPClassifier().fit(np.c_[x, x[::-1]], pd.cut(x[:, 0], [0, 1, 2, 3]))
+    assert binned.predict([[0.5, 1], [2.5, 1]]).tolist() == ["(0, 1]", "(2, 3]"]

@@ -8,6 +8,7 @@ from scipy.stats import qmc
 
 import gp_plots
 from gp_model import GPRegressor
+from gpbo.estimators.columns.placeholders import codes
 from kernels import Matern
 
 
@@ -196,3 +197,38 @@ def test_validation_and_the_calibration_plot_show_each_tail():
     for side in "above", "below":
         stated, found = lines[f"{side} its interval"].get_data()
         assert np.interp(0.025, stated, found) == pytest.approx(scores[side], abs=0.002)
+
+
+LINE = np.linspace(0, 10, 100)[:, None]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 3, 4, 10, 12])
+@pytest.mark.parametrize(("usual", "mean", "std"), [(5.0, 8, 3), (0.0, 50, 100)])
+def test_a_target_that_is_mostly_one_value_keeps_the_others(seed, usual, mean, std):
+    rng = np.random.default_rng(seed)
+    y = np.where(rng.random(100) < 0.1, rng.normal(mean, std, 100), usual)
+    model = GPRegressor().fit(LINE, y)
+    low, high = model.predict_interval(LINE)
+    assert np.mean((low <= y) & (y <= high)) > 0.88 and not len(model.outliers_)
+    assert model.predict(LINE).mean() == pytest.approx(y.mean(), abs=1.5 * y.std() / 100**0.5)
+
+
+@pytest.mark.parametrize("prices", [[9, 19, 29, 99], [9.99, 19.99, 29.99, 99.99], [199, 399, 999]])
+def test_a_price_of_all_nines_is_no_placeholder(prices):
+    assert not codes(np.repeat(prices, 20).astype(float)).any()
+
+
+@pytest.mark.parametrize(
+    "written", [[np.float32(-99.9)] * 3, [999, 999, 2050], [-999, 999, 999], [-999, -99, -99]]
+)
+def test_placeholders_are_found_beside_each_other_and_beside_a_typo(written):
+    y = np.r_[written, 20 + 3 * np.sin(LINE[:, 0])]
+    assert y[codes(y)].tolist() == [it for it in written if it != 2050]
+
+
+def test_a_slipped_sign_on_a_small_value_does_not_cost_the_log_scale():
+    y = np.exp(0.6 * LINE[:, 0] + np.random.default_rng(0).normal(0, 0.1, 100))
+    y[20] *= -1
+    model = GPRegressor().fit(LINE, y)
+    assert model.outliers_.tolist() == [20]
+    assert model.predict([[12]]) == pytest.approx(np.exp(7.2), rel=0.15)

@@ -55,7 +55,10 @@ def read_known_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
 
 def _as_column(y: Any) -> Any:
     y = as_pandas(y)
-    return y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) and y.shape[1] == 1 else y
+    if isinstance(getattr(getattr(y, "dtype", None), "categories", None), pd.IntervalIndex):
+        return pd.Series(y).cat.rename_categories(str)  # as pandas.cut makes them
+    return y
 
 
 def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:

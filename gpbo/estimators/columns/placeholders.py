@@ -6,20 +6,24 @@ from scipy.ndimage import find_objects, label
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.estimators.series.seasons import group_codes
 
-_NINES = np.outer(10.0 ** np.arange(2, 10) - 1, [1, 0.1, 0.01]).round(2)
+_NINES = np.add.outer(10.0 ** np.arange(2, 7), [-1, -0.1, -0.01]).ravel()
+_APART = 8.0  # times the spread of the other values
 _SHORTEST_OUTAGE, _MOST_ZEROS = 3, 0.05  # in rows, and as a share of them
 _YEAR = 365.2425
 
 
 def codes(y: np.ndarray) -> np.ndarray:
-    """A mask of the values that are all nines, and lie apart from all the others."""
+    """A mask of the values that are all nines, and lie apart from all the others.
+
+    Prices are often all nines too, so a positive one must lie much farther off.
+    """
     found = np.zeros(len(y), bool)
-    for sign in (-1, 1):
-        extreme = sign * np.max(sign * y)
-        others = y[y != extreme]
-        if abs(extreme) >= 99 and abs(extreme) in _NINES and len(np.unique(others)) > 2:
-            is_apart = np.abs(others - extreme).min() > np.ptp(others)
-            found |= (y == extreme) & (is_apart or extreme < 0 <= others.min())
+    nines = [it for it in np.r_[_NINES, -_NINES] if np.isclose(y, it, 1e-7, 0).any()]
+    others = y[~np.any([np.isclose(y, it, 1e-7, 0) for it in nines], axis=0)] if nines else y
+    for code in nines if len(np.unique(others)) > 1 else []:
+        spread = np.ptp(np.quantile(others, [0.05, 0.95])) or np.ptp(others)
+        is_apart = np.abs(others - code).min() > spread * (_APART if code > 0 else 1)
+        found |= np.isclose(y, code, 1e-7, 0) & (is_apart or code < 0 <= others.min())
     return found
 
 

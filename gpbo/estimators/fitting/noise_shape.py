@@ -15,6 +15,8 @@ from gpbo.core.warp import Warp
 from gpbo.estimators.fitting.outliers import RARITY, HeldOut
 from gpbo.estimators.problem import MOST_ERRORS
 
+MOST_RARE = 0.5  # of the rows
+
 _TYPICAL_WEIGHT, _LEAST_LOG_WEIGHT, _TYPICAL_SKEW = 0.3, -4.0, 0.7
 _LEAST_RARE_SPREAD = 0.125  # of their mean: a few events cannot show that they are more alike
 _LEVEL, _LEVEL_EACH = 0.1, 1e-4  # nats in two steps, and for each row
@@ -65,13 +67,13 @@ class Shape(NamedTuple):
 
 
 _BOUNDS = {
-    "location": (-1e4, 1e4),
+    "location": (-np.inf, np.inf),
     "log_scale": (-6, 2),
     "log_weight": (_LEAST_LOG_WEIGHT, 0.3),
     "skew": (-4, 4),
     "log_latent_weight": (_LEAST_LOG_WEIGHT, 0.3),
     "log_error_share": (-20, np.log(MOST_ERRORS)),
-    "log_rare_share": (-12, np.log(0.3)),
+    "log_rare_share": (-12, np.log(MOST_RARE)),
     "rare_mean": (-30, 30),
     "log_rare_std": (0, 30),
 }

@@ -13,7 +13,7 @@ from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.tails import Tails
 from gpbo.estimators.fitting.averaging import FEW_ROWS
 from gpbo.estimators.fitting.fit import ROUGH, SUSPICIOUS, Fit
-from gpbo.estimators.fitting.noise_shape import Shape, ShapeFitter
+from gpbo.estimators.fitting.noise_shape import MOST_RARE, Shape, ShapeFitter
 from gpbo.estimators.fitting.outliers import are_alone, held_out
 from gpbo.estimators.problem import MOST_ERRORS
 
@@ -23,6 +23,7 @@ _MATERIAL, _MATERIAL_SHARE = 2.0, 3e-3  # in nats, and for each row: less is not
 # Rare events need more for each e-fold by which the noise falls short of a row's whole variance.
 _ODDS_OF_TAILS, _ODDS_OF_RARE, _ODDS_IF_EXACT = 4.0, 7.0, 8.0
 _MORE_THAN_ERRORS, _APART = 1.25, 2.0  # factors on their share, and on the farthest other row
+_FEW, _MOST_BY_CHANCE = 4, 2.0  # errors: a count, and a factor on their share
 _SECANT_STEPS, _CLOSE = 3, 0.3  # the second in standard errors of the mean
 _RARE = "log_rare_share", "rare_mean"
 _FAR = 6.0  # median deviations, beyond which rare events are first looked for
@@ -52,7 +53,11 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
 
     far = np.flatnonzero(kept & (np.abs(rows.residual) > SUSPICIOUS * rows.std))
     errors = far[fitter._replace(rows=rows.take(far)).explained(shape).is_error > 0.5]
-    kept[errors] = ~are_alone(fit, errors, rows.residual[errors])
+    errors = errors[are_alone(fit, errors, rows.residual[errors])]
+    if len(errors) > max(_FEW, _MOST_BY_CHANCE * MOST_ERRORS * len(kept)):  # so they are real
+        fitter = fitter._replace(rows=fitter.rows._replace(if_error=fitter.rows.if_error - np.inf))
+        shape, errors = _most_probable(fitter, before, may_be_gaussian), errors[:0]
+    kept[errors] = False
     gain = fitter.explained(shape).log_likelihood - fitter.explained(before).log_likelihood
     trust = tempering(fitter.rows.noise_share) if (kept >= fit.kept).all() else 1.0
     gain = max(
@@ -69,7 +74,8 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
     if is_material:
         moved = unit * shape.mean
         fit = replace(fit, gp=gp._replace(mean=gp.mean + moved))
-        fit = fit.with_noise(fit.noise * np.exp(2 * trust * shape.log_scale))
+        noise = fit.noise * np.exp(2 * trust * shape.log_scale)
+        fit = fit.with_noise(max(noise, gp.noise.variance.low))
         cavity = cavity._replace(mean=cavity.mean + moved)
     return fit.with_sites_under(cavity), is_material
 
@@ -121,7 +127,7 @@ def _with_own_events(fitter: ShapeFitter, shape: Shape) -> Shape:
         return shape
     shares = fitter.explained(shape).slopes[0].sum(axis=0)
     jump = np.average(fitter.rows.residual, weights=shares[-1]) / fitter.unit - shape.location
-    share = shares[-1].sum() / shares.sum()
+    share = min(shares[-1].sum() / shares.sum(), MOST_RARE)
     return shape._replace(log_rare_share=np.log(share), rare_mean=np.arcsinh(jump))
 
 

@@ -29,7 +29,9 @@ class DefaultKernel(Structure):
     straighten: np.ndarray  # (d, 2), as kernels take it
     straightened: list[Column]
     varied: list[int]
-    harmonics: int  # of each curve
+    are_flags: (
+        bool  # as the bits of a fingerprint are: then there is no curve to show or straighten
+    )
     identifiers: Sequence[int]  # numbers that it reads as categories
 
     @classmethod
@@ -50,9 +52,8 @@ class DefaultKernel(Structure):
             _logarithmic(x) if k in varied and not columns[k].n_levels else _AS_GIVEN
             for k, x in enumerate(X.T)
         )
-        # Flags, such as the bits of a fingerprint, have no curves to show.
         are_flags = all(len(np.unique(X[:, k])) <= 2 for k in varied if not columns[k].n_levels)
-        rest = varied or list(inputs), 2 if are_flags else harmonics_for(len(varied)), identifiers
+        rest = varied or list(inputs), are_flags, identifiers
         return [
             cls(np.array(warps), list(map(_sized, X.T, columns, warps)), *rest)
             for warps in dict.fromkeys([logarithmic, (_AS_GIVEN,) * len(columns)])
@@ -62,6 +63,7 @@ class DefaultKernel(Structure):
         """The kernel for a target of this variance. Most of that is expected in the plane."""
         spreads = np.array([self.straightened[k].spread for k in self.varied])
         numeric = [k for k in self.varied if not self.straightened[k].n_levels]
+        harmonics = 2 if self.are_flags else harmonics_for(len(self.varied))
 
         def share(typical: float) -> Hyperparameter:
             return sized("variance", typical * variance, prior=BetaPrime(typical * variance))
@@ -75,7 +77,7 @@ class DefaultKernel(Structure):
             spreads=spreads,
             templates=(
                 *([self._bound(Linear, numeric)] if numeric else []),
-                self._bound(Additive, self.varied, harmonics=self.harmonics),
+                self._bound(Additive, self.varied, harmonics=harmonics),
                 self._bound(Matern, self.varied),
             ),
         )
@@ -84,7 +86,8 @@ class DefaultKernel(Structure):
         names = [self.straightened[k].name for k in chosen]
         inputs = None if len(chosen) == len(self.straightened) else names
         settings["categorical"] = [k for k in self.identifiers if k in chosen]
-        leaf = kind(inputs=inputs, straighten=self.straighten[chosen].tolist(), **settings)
+        straighten = None if self.are_flags else self.straighten[chosen].tolist()
+        leaf = kind(inputs=inputs, straighten=straighten, **settings)
         return resolved(leaf.learnable(self.straightened))
 
 

@@ -55,6 +55,9 @@ def prior_gp(problem: Problem, structure: Structure, target: Target) -> GP:
         free=not settings.fixed_noise,
         prior=None if settings.fixed_noise else _NoisePrior(target.variance),
     )
+    if settings.adapts_noise and problem.is_mostly_tied:
+        least = _TRACE_OF_NOISE * target.variance  # or the ties would be a spike of no width
+        variance = replace(variance, low=np.minimum(least, variance.value))
     noise = Gaussian(
         variance, homoscedastic(len(problem.columns)) if settings.adapts_noise else None
     )
