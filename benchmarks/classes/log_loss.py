@@ -78,6 +78,18 @@ def simulated(name: str, n: int) -> dict[str, float]:
     }
 
 
+def seconds_by_classes() -> dict[int, float]:
+    """For 300 rows in overlapping clouds, once compiled."""
+
+    def seconds(count: int) -> float:
+        rng, y = np.random.default_rng(0), np.arange(300) % count
+        X = 1.5 * rng.normal(size=(count, 5))[y] + rng.normal(size=(300, 5))
+        model = model_named("gpbo").fit(X, y)
+        return round(timed(lambda: model.fit(X, y))[1], 2)
+
+    return {count: seconds(count) for count in (3, 30)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="*", choices=SETS, default=["held-out"])
@@ -87,6 +99,7 @@ def main() -> None:
         return accuracy(["rpart::kyphosis Kyphosis"], PEERS[:1])
     for name in options.sets:
         accuracy(SETS[name], PEERS)
+    print(f"\nseconds by the number of classes: {in_new_process(seconds_by_classes)}")
     for n, peer in (1000, "scikit-learn GP"), (100_000, "boosting"):
         runs = {name: in_new_process(simulated, name, n) for name in ("gpbo", peer)}
         print(f"\n{n:,} rows\n{pd.DataFrame(runs).T.round(4).to_string()}", flush=True)

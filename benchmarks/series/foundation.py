@@ -1,8 +1,9 @@
 """Forecasts of `fourteen` sets of series, beside Chronos-2 on the same processor.
 
 The loss is twice the mean pinball loss at the nine deciles, over the seasonal naive error within
-the past. The time is the median for a fit and its forecast, which leaves out compilation; "mean"
-includes it. Loading Chronos-2's weights is not timed.
+the past. "seconds" is the median for a fit and its forecast over a set's first three cases, run once
+more; the "mean seconds" of the first run include compilation.
+Loading Chronos-2's weights is not timed.
 """
 
 import argparse
@@ -59,8 +60,10 @@ def scored(forecast: Forecaster, case: Case) -> dict[str, float]:
 def score_all(model: Callable[[], Forecaster], names: list[str], offset: int) -> pd.DataFrame:
     forecast, lines = model(), {}
     for name in names:
-        scores = pd.DataFrame([scored(forecast, case) for case in SETS[name](offset)])
-        lines[name] = {**scores.mean(), "seconds": scores["mean seconds"].median()}
+        cases = SETS[name](offset)
+        first, again = ([scored(forecast, case) for case in it] for it in (cases, cases[:3]))
+        seconds = np.median([it["mean seconds"] for it in again])
+        lines[name] = {**pd.DataFrame(first).mean(), "seconds": seconds}
     table = pd.DataFrame(lines).T
     table.loc["all"] = {**geometric_mean(table), "coverage": table["coverage"].mean()}
     return table
