@@ -21,6 +21,7 @@ from gpbo.estimators.structure.priors import prior_gp
 from kernels import SquaredExponential
 
 _FIRST_OVER_SECOND = 15
+_MOSTLY_NOISE, _DOUBT, _FEW = 0.7, 45.0, 50  # a share of the variance, nats an e-fold less, rows
 _NEXT_TO_NONE, _FEWEST_TO_DOUBT = (
     0.01,
     100,
@@ -67,8 +68,10 @@ def with_heteroscedastic_noise(fit: Fit) -> Fit:
     # Their expected size, since a value on a limit only bounds its error.
     tilted = Interval(fit.gp.noise).tilted(fit.inliers.y, fit.gp.warp, Moments(mean, std**2))
     errors = np.sqrt(np.maximum(1 + std**2 * (tilted.slope**2 - tilted.curvature), 0))
-    share = float(np.median(fit.noise / std**2))
-    found = find_heteroscedasticity(fit.inliers.X, problem.columns, mean, errors, share)
+    # Where few rows or a series are all but interpolated, uneven errors are the function's.
+    share = np.clip(np.median(fit.noise / std**2) / _MOSTLY_NOISE, 0.25, 1)
+    doubt = -_DOUBT * np.log(share) * (1 if fit.structure.timeline else min(1, _FEW / len(std)))
+    found = find_heteroscedasticity(fit.inliers.X, problem.columns, mean, errors, doubt)
     return replace(fit, gp=fit.gp.with_noise(heteroscedasticity=found)) if found else fit
 
 

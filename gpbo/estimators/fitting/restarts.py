@@ -49,7 +49,7 @@ def best_fit(
 
     best = finalists[0].optimized(tolerance)
     reach = _RIVALS_GAIN * (best.log_posterior - finalists[0].log_posterior)
-    for rival in _rivals(finalists, limit=1 if n > _LARGE_TABLE else 2):
+    for rival in _rivals(finalists, limit=1 if n * max(problem.n_latents, 1) > _LARGE_TABLE else 2):
         if rival.log_posterior + reach > best.log_posterior:
             finalists.append(rival.optimized(tolerance, to_beat=best.log_posterior))
             best = _ranked([best, finalists[-1]])[0]

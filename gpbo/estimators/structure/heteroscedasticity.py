@@ -20,7 +20,6 @@ _PRIOR_SCALE = 1.5  # of a feature's effect on the log variance
 _LARGEST_EFFECT = 15.0
 _LARGEST_ERROR = 3.0  # in standard deviations: one outlier is no change of variance
 _ODDS = -0.5  # the prior log odds that any candidate is real
-_MOSTLY_NOISE, _ODDS_IF_EXACT = 0.7, 45.0  # a share of the variance, and nats for each e-fold less
 _SCORING_STEPS = 12
 
 
@@ -34,22 +33,21 @@ def find_heteroscedasticity(
     columns: Sequence[Column],
     predicted: np.ndarray,
     errors: np.ndarray,
-    noise_share: float,
+    doubt: float,
 ) -> Heteroscedasticity | None:
     """The best two candidates at most, for standardized errors under constant noise.
 
-    Where the noise has a small share in them, uneven errors are more likely the function's.
+    The first must also overcome `doubt`, in nats.
     """
     squares = np.minimum(np.abs(errors), _LARGEST_ERROR) ** 2
     if len(X) < 2 * _PIECES or not np.ptp(squares):
         return None
     candidates, chosen = list(_candidates(X, columns, predicted)), list[Heteroscedasticity]()
     odds = np.full(len(candidates), _ODDS - np.log(max(len(candidates), 1)))
-    doubt = _ODDS_IF_EXACT * np.log(np.clip(noise_share / _MOSTLY_NOISE, 0.25, 1))
     while candidates and len(chosen) < _FEATURES // _PIECES:
         judged = [_evidence(candidate.features(X), squares) for candidate in candidates]
         posterior = odds + np.array([evidence for evidence, *_ in judged])
-        if posterior[best := posterior.argmax()] + (0 if chosen else doubt) < 0:
+        if posterior[best := posterior.argmax()] < (0 if chosen else doubt):
             break
         odds[best], (_, weights, squares) = -np.inf, judged[best]
         chosen.append(candidates[best]._replace(weights=weights))
