@@ -1,9 +1,9 @@
 """Forecasts of `fourteen` sets of series, beside Chronos-2 on the same processor.
 
 The loss is twice the mean pinball loss at the nine deciles, over the seasonal naive error within
-the past. "seconds" is the median for a fit and its forecast over a set's first three cases, run once
-more; the "mean seconds" of the first run include compilation.
-Loading Chronos-2's weights is not timed.
+the past. "seconds" is the median for a fit and its forecast over a set's first three cases, run
+once more; the "mean seconds" of the first run include compilation. Loading Chronos-2's weights is
+not timed.
 """
 
 import argparse

@@ -23,6 +23,7 @@ RARITY = 500  # one row in so many is an error, before any is seen
 _SLIPS = {10: 0.18, 0.1: 0.12, 100: 0.06, 0.01: 0.06, 1000: 0.03, 0.001: 0.03, -1: 0.12}
 _WILD_FROM, _E_FOLDS = 6.0, 7.0  # in standard deviations, and how many sizes it spreads over
 _TAIL_ROWS, _GAUSSIAN_INDEX = 12, 0.22  # the second is about what a normal tail shows on so few
+_TAIL_REACH = 6.0  # times its farthest row that is above suspicion: a power law says no more
 _MISSED = 0.05  # the share of rows of a noise-free table at which the kernel is quite wrong
 
 
@@ -56,8 +57,9 @@ class Surprises(NamedTuple):
             highest = -np.sort(-sizes)[: max(_TAIL_ROWS, n // 10)]
             start = max(highest[-1], 2 * typical)
             logs = np.log(highest[highest > start][1 + int(MOST_ERRORS * n) :] / start)
+            end = _TAIL_REACH * start * np.exp(logs.max(initial=0))
             index = np.median(np.r_[logs / np.log(2), [_GAUSSIAN_INDEX] * 3])
-            beyond, share = sizes > start, (len(logs) + 1) / n
+            beyond, share = (start < sizes) & (sizes < end), (len(logs) + 1) / n
             density[beyond] = share / index * (sizes[beyond] / start) ** (-1 / index - 1) / start
         return density / self.std
 
