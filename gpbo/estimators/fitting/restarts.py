@@ -50,7 +50,7 @@ def best_fit(
     best = finalists[0].optimized(tolerance)
     reach = _RIVALS_GAIN * (best.log_posterior - finalists[0].log_posterior)
     for rival in _rivals(finalists, limit=1 if n * max(problem.n_latents, 1) > _LARGE_TABLE else 2):
-        if rival.log_posterior + reach > best.log_posterior:
+        if problem.is_plain or rival.log_posterior + reach > best.log_posterior:
             finalists.append(rival.optimized(tolerance, to_beat=best.log_posterior))
             best = _ranked([best, finalists[-1]])[0]
     best.require_finite(best.log_posterior)
@@ -76,10 +76,10 @@ def _screened(starts: list[Fit]) -> list[Fit]:
     problem = starts[0].problem
     afforded = min(3 / max(problem.n_latents, 1), 1) ** 0.5  # each latent function is factorized
     if len(problem) <= afforded * UNSCREENED_ROWS:
-        return [start.optimized(_LEVEL / len(problem)) for start in starts]
+        return [start.optimized(max(_LEVEL / len(problem), ROUGH)) for start in starts]
     size = len(problem) // 4 if len(problem) > _LARGE_TABLE else SCREENING_ROWS
     sample = problem.sample(int(afforded * size))
-    ends = [start.on(sample).optimized(_LEVEL / len(sample)) for start in starts]
+    ends = [start.on(sample).optimized(max(_LEVEL / len(sample), ROUGH)) for start in starts]
     return [end.on(problem).revived().optimized(ROUGH, max_iter=0) for end in ends]
 
 
