@@ -38,7 +38,11 @@ def test_an_estimator_predicts_as_when_it_was_stored(file, expected):
     for what, values in expected["answers"].items():
         # Version 3's tails are carried into today's form, which may move it by these deviations.
         share = MIGRATED.get(what, 0) * file.parent.name.startswith("model_3")
-        allowed = 1e-8 + 1e-5 * np.abs(values) + (share * found["std"] if share else 0)
+        allowed = (
+            1e-8
+            + 1e-5 * np.abs(values)
+            + (share * np.array(expected["answers"]["std"]) if share else 0)
+        )
         assert np.shape(found[what]) == np.shape(values), what
         assert (np.abs(found[what] - np.array(values)) <= allowed).all(), what
     if "level_shift" in file.name:

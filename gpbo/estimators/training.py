@@ -67,9 +67,7 @@ def _fitted(problem: Problem) -> FittedState:
     fit = with_intervals(fit)
     if method.optimizing_rows > chosen_on:
         fit = optimized_on_more_rows(fit, problem.sample(method.optimizing_rows))
-    fit = with_tails(with_thresholds(fit))
-    if isinstance(settings.kernel, Kernel) and not problem.is_plain:  # its user reads its values
-        fit = fit.optimized(TIGHT if len(fit.problem) <= averaging.FEW_ROWS else LOOSE)
+    fit = _polished(with_tails(_polished(with_thresholds(fit))))
 
     # The average over what the rows leave open, and the posterior on all of them.
     if not is_pinned_down and chosen_on == len(problem):
@@ -78,6 +76,13 @@ def _fitted(problem: Problem) -> FittedState:
     whole = method.on_all_rows(fit)
     calibration = calibrate_classes(fit) if problem.n_latents else calibrate(whole)
     return FittedState.of(whole, method.name, calibration, evidence, ranking)
+
+
+def _polished(fit: Fit) -> Fit:
+    """A user reads the values of their own kernel, so those must not depend on the path."""
+    if not isinstance(fit.problem.settings.kernel, Kernel) or fit.problem.is_plain:
+        return fit
+    return fit.optimized(TIGHT if len(fit.problem) <= averaging.FEW_ROWS else LOOSE)
 
 
 def _first_that_suits(methods: list[Method]) -> tuple[Method, Fit]:

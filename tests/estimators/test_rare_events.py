@@ -82,11 +82,11 @@ def test_flight_delays_keep_their_mean_and_their_upper_tail(flights, seed):
 
 def test_the_highest_run_of_a_simulator_is_reproduced():
     hits = []
-    for seed in range(10):
+    for seed in range(30):
         X = qmc.scale(qmc.LatinHypercube(2, seed=seed).random(40), [0.1, 0.02], [3, 0.5])
         y = 1 / np.hypot(1 - X[:, 0] ** 2, 2 * X[:, 1] * X[:, 0])
         hits.append(GPRegressor().fit(X, y).predict(X[[y.argmax()]])[0] / y.max())
-    assert np.sum(np.abs(np.array(hits) - 1) < 0.1) >= 9, hits
+    assert np.mean(np.abs(np.array(hits) - 1) < 0.1) >= 0.9, hits
 
 
 @pytest.mark.parametrize("seed", range(3))
