@@ -48,7 +48,7 @@ def of_model(kind: str, n: int) -> dict[str, float]:
         )
 
 
-def of_study(_: str, n: int) -> dict[str, float]:
+def of_study(kind: str, n: int) -> dict[str, float]:
     import bo_plots
     from bo_space import Real
     from bo_study import Study
