@@ -14,7 +14,6 @@ from gpbo.core.runtime import blas_threads
 from gpbo.core.solvers.interface import Solver
 
 _STEPS_ON_SITES = 10  # of L-BFGS-B, before they are brought up to date
-_CLOSE_SITES = 2e-5  # nats a row
 _ACCURACY_OF_SITES = 3e-4  # in nats a row: a round that gains less may have gained nothing
 
 _log_prior = quick_jit(log_prior)
@@ -46,7 +45,7 @@ def maximize(
 
     def propagated(gp: GP, rows: Rows, n_iter: int) -> Optimum:
         with np.errstate(invalid="ignore"):  # a kernel may fail to factorize
-            rows, _, log_likelihood = propagate(gp, solver, rows, max(tolerance, _CLOSE_SITES))
+            rows, _, log_likelihood = propagate(gp, solver, rows)
         value = float(log_likelihood) + log_prior_of(gp)
         return Optimum(gp, rows, value if np.isfinite(value) else -np.inf, False, n_iter)
 
