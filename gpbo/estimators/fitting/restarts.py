@@ -74,11 +74,10 @@ def _held_out_loss(fit: Fit) -> float:
 def _screened(starts: list[Fit]) -> list[Fit]:
     """Optimize on a sample, then judge each end on the rows that all starts share."""
     problem = starts[0].problem
-    afforded = min(3 / max(problem.n_latents, 1), 1) ** 0.5  # each latent function is factorized
-    if len(problem) <= afforded * UNSCREENED_ROWS:
+    if len(problem) <= UNSCREENED_ROWS:
         return [start.optimized(max(_LEVEL / len(problem), ROUGH)) for start in starts]
     size = len(problem) // 4 if len(problem) > _LARGE_TABLE else SCREENING_ROWS
-    sample = problem.sample(int(afforded * size))
+    sample = problem.sample(size)
     ends = [start.on(sample).optimized(max(_LEVEL / len(sample), ROUGH)) for start in starts]
     return [end.on(problem).revived().optimized(ROUGH, max_iter=0) for end in ends]
 
