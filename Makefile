@@ -75,6 +75,8 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.counts
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.fitting
 	"$(BENCH_VENV)/bin/python" -m benchmarks.series.foundation
+	"$(BENCH_VENV)/bin/python" -m benchmarks.series.foundation --collections
+	"$(BENCH_VENV)/bin/python" -m benchmarks.series.many
 	"$(BENCH_VENV)/bin/python" -m benchmarks.series.forecasting
 	"$(BENCH_VENV)/bin/python" -m benchmarks.classes.log_loss
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.regret

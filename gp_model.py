@@ -17,10 +17,16 @@ from gpbo.core.predictive import Predictive, central
 from gpbo.core.runtime import blas_threads
 from gpbo.estimators.columns.labels import read_known_labels, read_labelled_table
 from gpbo.estimators.columns.table import read_error_bars, read_table, read_target
-from gpbo.estimators.estimator import TableEstimator
+from gpbo.estimators.estimator import TableEstimator, computing
+from gpbo.estimators.reports import forecasts
 from gpbo.estimators.reports.explanation import Phrase, describe_terms, sentence
 from gpbo.estimators.reports.summary import describe_outliers, summarize
-from gpbo.estimators.reports.validation import CheckedClasses, CheckedValues, on_test_rows
+from gpbo.estimators.reports.validation import (
+    CheckedClasses,
+    CheckedValues,
+    naive_along_dates,
+    on_test_rows,
+)
 from gpbo.estimators.state import FittedState
 from gpbo.estimators.storage.archive import CLASSIFIER, REGRESSOR
 from gpbo.estimators.storage.old_pickles import load_old_pickle
@@ -50,6 +56,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
     n_inducing : the number of inducing points; giving it selects the sparse method.
     n_restarts, max_iter : starts beyond the first, and L-BFGS-B iterations for each.
     search_budget, search_seconds : the most structures, and the most time, for kernel="auto".
+    n_jobs : how many processes joblib fits the series of a long table in.
     progress : whether long steps show a progress bar.
     random_state : seeds the restarts and the samples of rows.
 
@@ -84,6 +91,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
         max_iter: int = 500,
         search_budget: int = 30,
         search_seconds: float | None = None,
+        n_jobs: int | None = None,
         progress: bool = True,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -100,6 +108,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
         self.max_iter = max_iter
         self.search_budget = search_budget
         self.search_seconds = search_seconds
+        self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
 
@@ -113,6 +122,9 @@ class GPRegressor(RegressorMixin, TableEstimator):
         if not self.converged_:
             message = f"The fit had not converged after max_iter={self.max_iter}. Raise it."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        if count := len(self.state_.blanks):
+            message = f"{count:,} blank value(s) of {self.state_.target_name!r} were passed over."
+            warnings.warn(message, stacklevel=2)
         if len(self.outliers_):
             warnings.warn(describe_outliers(self.state_), stacklevel=2)
         return self
@@ -177,10 +189,28 @@ class GPRegressor(RegressorMixin, TableEstimator):
                 latent_covariance, n_samples, check_random_state(random_state)
             )
 
+    def forecast(self, steps: int, X: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """The next steps of each series: the date, any labels, and `mean`, `low` and `high`.
+
+        The dates go on at their own frequency. X gives future values of the other inputs, by date
+        and labels or else in order. Without it they are gaps.
+        """
+        check_is_fitted(self)
+        return forecasts.forecast(self.state_, steps, X, central(level))
+
+    def backtest(self, steps: int, origins: int = 5, level: float = 0.95) -> pd.DataFrame:
+        """By step ahead: `mae`, the seasonal naive forecast's `baseline_mae`, and `coverage`.
+
+        The whole fit is done again at each of the latest origins. Other inputs are taken as known.
+        """
+        check_is_fitted(self)
+        with computing():
+            return forecasts.backtest(self._settings(), self.state_, steps, origins, central(level))
+
     def validate(
         self, X: Any = None, y: Any = None, *, y_std: Any = None, split: str = "auto"
     ) -> pd.Series:
-        """An honest score, beside that of always predicting the training mean.
+        """An honest score, beside that of the training mean, or of the seasonal naive forecast.
 
         It is taken on held-out X and y or, without them, by fitting again on folds of the training
         rows: forward in time where the fit found structure along a date, and otherwise at random.
@@ -196,8 +226,8 @@ class GPRegressor(RegressorMixin, TableEstimator):
         if (X is None) != (y is None) or (X is None and y_std is not None):
             raise ValueError(_BOTH_OR_NEITHER)
         if X is not None:
-            rows, bars = self._read(X, y_std)
-            return on_test_rows(self.state_, rows, read_target(y, len(rows))[0], bars)
+            (rows, bars), naive = self._read(X, y_std), naive_along_dates(self.state_)
+            return on_test_rows(self.state_, rows, read_target(y, len(rows))[0], bars, naive)
         return self._checked_on_folds(split)
 
     def predict_components(self, X: Any, return_std: bool = False) -> Any:
@@ -222,7 +252,10 @@ class GPRegressor(RegressorMixin, TableEstimator):
                 "Leave-one-out is approximate for a sparse model: it keeps the inducing points."
             )
             warnings.warn(message, stacklevel=2)
-        return self.state_.leave_one_out().moments()
+        mean, std = np.full((2, self.state_.n_rows + len(self.state_.blanks)), np.nan)
+        given = self.state_.given_positions
+        mean[given], std[given] = self.state_.leave_one_out().moments()
+        return mean, std
 
     def summary(self) -> pd.DataFrame:
         """The hyperparameters in the user's units, and the log marginal likelihood."""
@@ -251,7 +284,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
     def _adopt(self, state: FittedState) -> Self:
         super()._adopt(state)
         self.noise_variance_ = state.noise
-        self.outliers_ = state.outliers
+        self.outliers_ = state.given_positions[state.outliers]
         self.intercept_ = float(state.mode.gp.mean)
         self.target_transform_ = state.transform
         self.converged_ = state.converged

@@ -1,6 +1,5 @@
 """Plots of a fitted model. Each draws on the axes given, or on new ones, and returns them."""
 
-import textwrap
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -12,15 +11,15 @@ from scipy.stats import binom
 from sklearn.utils.validation import check_is_fitted
 
 from gp_model import GPClassifier, GPRegressor
-from gpbo.core.predictive import central
 from gpbo.core.solvers.state_space import timeline_of
 from gpbo.estimators.columns.table import read_target
 from gpbo.estimators.reports import class_plots as of_classes
+from gpbo.estimators.reports.component_plots import draw_panel, telling_panels, term_panel
 from gpbo.estimators.reports.drawing import (
     AS_TYPED,
     DOTS,
-    GRID_POINTS,
-    LABEL_LENGTH,
+    FEW_CYCLES,
+    MANY_CYCLES,
     SOURCES,
     TICK_LENGTH,
     axes_or_new,
@@ -34,17 +33,15 @@ from gpbo.estimators.reports.drawing import (
     shortened,
     source_of,
     thinned,
-    tick_dates,
     with_legend,
 )
+from gpbo.estimators.reports.forecast_plots import draw_forecast
 from gpbo.estimators.reports.validation import CheckedValues
 from gpbo.estimators.state import FittedState
-from kernels import Kernel
 
 Model = GPRegressor | GPClassifier
 
 _RINGS: dict[str, Any] = {"marker": "o", "linestyle": "", "fillstyle": "none", "color": "C3"}
-_MANY_CYCLES, _FEW_CYCLES = 50, 4
 _MAX_BARS = 30
 _TAIL_TICKS = 0.005, 0.025, 0.1, 0.25, 0.5
 
@@ -81,6 +78,23 @@ def plot_fit(
         _draw_dots(ax, x, y, [], color="C1", label="held out")
     _close_in_on_forecast(ax, state, new)
     return with_legend(ax)
+
+
+def plot_forecast(
+    model: GPRegressor,
+    steps: int,
+    X: Any = None,
+    series: Any = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """The latest rows, and `model.forecast(steps, X)` with its band.
+
+    `series` is a label, a tuple or dict of several, or a list of such. By default it draws the
+    largest four.
+    """
+    return draw_forecast(_regressors_state(model), steps, X, series, level, axes_or_new(ax))
 
 
 def plot_relevance(model: Model, *, ax: Axes | None = None) -> Axes:
@@ -171,10 +185,11 @@ def plot_components(
     level: float = 0.95,
     axes: Sequence[Axes] | Axes | None = None,
 ) -> Sequence[Axes]:
-    """Each additive term with its band, along one input (by default time, or the most relevant).
+    """The additive terms, with their bands, along one input: by default time, or the most relevant.
 
-    X widens the range that is drawn, as for a forecast. On new axes, a cycle that repeats too often
-    to be seen is drawn for its last few turns.
+    X widens the range that is drawn, as for a forecast. Negligible terms are left out, those of
+    other inputs are drawn along them, and a cycle that repeats too often to be seen is drawn for
+    its last few turns. Given `axes` for all the terms, it draws each one whole.
     """
     state, names = _regressors_state(model), model.component_names_
     timeline = timeline_of(state.mode.gp.kernel)
@@ -182,30 +197,25 @@ def plot_components(
         along = state.fields[timeline.time].name
     k = position_in(state, model.relevance_.idxmax() if along is None else along)
     rows = grid_along(state, k, None if X is None else model.encode(X))
-    grids = [rows] * len(names)
-    if axes is None:
-        grids = [_last_turns(rows, k, term) for term in state.mode.gp.kernel.terms()]
-        figure = plt.figure(figsize=(7, 0.6 + 1.5 * len(names)), layout="constrained")
-        is_shared = all(grid is rows for grid in grids)
-        axes = list(figure.subplots(len(names), sharex=is_shared, squeeze=False)[:, 0])
     axes = [axes] if isinstance(axes, Axes) else axes
-    if len(axes) != len(names):
-        raise ValueError(f"The kernel has {len(names)} terms, but {len(axes)} axes were given.")
-    for index, (ax, name, grid) in enumerate(zip(axes, names, grids, strict=True)):
-        mean, variance = state.component(index, grid)
-        reach = ndtri(central(level)[1]) * np.sqrt(variance)
-        draw_band(ax, state, grid, k, mean, (mean - reach, mean + reach), level)
-        tick_dates(ax, state.fields[k])
-        ax.set_title(
-            textwrap.fill(name, 2 * LABEL_LENGTH, max_lines=2),
-            loc="left",
-            fontsize="medium",
-            **AS_TYPED,
+    if axes is not None and len(axes) == len(names):
+        panels = [term_panel(state, index, name, rows, k) for index, name in enumerate(names)]
+    else:
+        panels = telling_panels(state, model._phrases_, names, rows, k)
+    if axes is None:
+        figure = plt.figure(figsize=(7, 0.6 + 1.5 * len(panels)), layout="constrained")
+        is_shared = all(panel.rows is rows for panel in panels)
+        axes = list(figure.subplots(len(panels), sharex=is_shared, squeeze=False)[:, 0])
+    if len(axes) != len(panels):
+        raise ValueError(
+            f"The kernel has {len(names)} terms, and those that matter take {len(panels)} axes, "
+            f"but {len(axes)} were given."
         )
-        scale = f"{state.transform or ''} {state.target_name}".strip()
-        ax.set_ylabel(shortened(scale, TICK_LENGTH), **AS_TYPED)
-    label_input(axes[-1], state, k)
-    say_what_is_held(axes[-1], model, rows[0], k)
+    last = max((index for index, panel in enumerate(panels) if panel.k == k), default=-1)
+    for index, (ax, panel) in enumerate(zip(axes, panels, strict=True)):
+        draw_panel(ax, state, panel, level, is_labelled=index >= last)
+    if last >= 0:
+        say_what_is_held(axes[last], model, rows[0], k)
     return axes
 
 
@@ -213,7 +223,7 @@ def _regressors_state(model: GPRegressor) -> FittedState:
     check_is_fitted(model)
     if isinstance(model, GPClassifier):
         raise TypeError(
-            "Residuals and components belong to a GPRegressor. For a GPClassifier, use "
+            "Residuals, components and forecasts belong to a GPRegressor. For a GPClassifier, use "
             "plot_calibration and plot_effect."
         )
     return model.state_
@@ -235,19 +245,10 @@ def _close_in_on_forecast(ax: Axes, state: FittedState, new: np.ndarray) -> None
         state.extent[:, 0],
         min(periods_along(state.mode.gp.kernel, 0), default=np.inf),
     )
-    if np.any(new > last) and last - first > _MANY_CYCLES * period:
+    if np.any(new > last) and last - first > MANY_CYCLES * period:
         end = np.nanmax(new)
-        start = max(first, min(np.nanmin(new), last - 2 * (end - last)) - _FEW_CYCLES * period)
+        start = max(first, min(np.nanmin(new), last - 2 * (end - last)) - FEW_CYCLES * period)
         ax.set_xlim(*coordinates(state, np.array([[start], [end]]), 0))
-
-
-def _last_turns(rows: np.ndarray, k: int, term: Kernel) -> np.ndarray:
-    period, end = max(periods_along(term, k), default=np.inf), rows[-1, k]
-    if end - rows[0, k] <= _MANY_CYCLES * period:
-        return rows
-    rows = rows[: GRID_POINTS[0]].copy()
-    rows[:, k] = np.linspace(end - _FEW_CYCLES * period, end, len(rows))
-    return rows
 
 
 def _plot_along(

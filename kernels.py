@@ -7,7 +7,7 @@ r² = Σₖ (xₖ − zₖ)² / ℓₖ², they use the usual length scale ℓ; t
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,21 +15,26 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from gpbo.core import calendar
 from gpbo.core.distance import category_effects, distance, safe_sqrt, squared_distance, take_columns
-from gpbo.core.kernel import BaseKernel, Decay, Kernel, Stationary, Value
-from gpbo.core.units import Column, parameter
+from gpbo.core.groups import factors_at, keys
+from gpbo.core.kernel import BaseKernel, Decay, Kernel, Stationary, Value, as_tuples
+from gpbo.core.units import Column, parameter, table
 
 __all__ = [
     "Additive",
     "BaseKernel",
+    "Calendar",
     "Constant",
     "Cycle",
+    "DampedTrend",
     "Kernel",
     "Linear",
     "Matern",
     "Periodic",
     "RationalQuadratic",
     "Same",
+    "Scale",
     "SquaredExponential",
     "Stationary",
     "Step",
@@ -153,10 +158,7 @@ class Cycle(BaseKernel, built_in=True):
         _check_harmonics(self)
 
     def bound(self, columns: Sequence[Column]) -> Self:
-        bound = super().bound(columns)
-        if len(bound.bound_columns) > 1:
-            raise ValueError(f"{self!r} follows one input. Name it, as in inputs=['date'].")
-        return bound
+        return _on_one_input(super().bound(columns))
 
     def covariance(self, X1: Array, X2: Array) -> Array:
         return (self._waves(X1) * jnp.tile(self.variances(), 2)) @ self._waves(X2).T
@@ -183,6 +185,47 @@ class Cycle(BaseKernel, built_in=True):
         return jnp.hstack([jnp.cos(angles), jnp.sin(angles)])
 
 
+class DampedTrend(BaseKernel, built_in=True):
+    """A trend whose slope has this `variance`, and is forgotten over ℓ, while its level stays.
+
+    So growth may bend, level off or resume. It is 0 at the `center`, and `Linear` for a long ℓ:
+    g(x − center) + g(z − center) − g(x − z), with g(r) = variance · ℓ² (|r|/ℓ − 1 + e^(−|r|/ℓ)).
+    """
+
+    takes_categories = False
+
+    variance: Value = parameter("slope")
+    length_scale: Value = parameter("length")
+    center: Value = parameter("location")
+
+    def bound(self, columns: Sequence[Column]) -> Self:
+        return _on_one_input(super().bound(columns))
+
+    def covariance(self, X1: Array, X2: Array) -> Array:
+        return self._g(X1 - self.center) + self._g(X2 - self.center).T - self._g(X1 - X2.T)
+
+    def diagonal(self, X: Array) -> Array:
+        return 2 * self._g(self.chosen_inputs(X) - jnp.asarray(self.center))[:, 0]
+
+    def decay(self) -> Decay:
+        return Decay(-self._size(), self.length_scale, 1.0, (1,))
+
+    def n_features(self) -> int:
+        return 2
+
+    def outer_factors(self, X: Array) -> tuple[Array, Array]:
+        x = self.chosen_inputs(X) - jnp.asarray(self.center)
+        g, ramp, ones = self._g(x), self._size() * x / jnp.asarray(self.length_scale), 1 + 0 * x
+        return jnp.hstack([g - ramp + self._size(), ones]), jnp.hstack([ones, g + ramp])
+
+    def _size(self) -> Array:
+        return jnp.asarray(self.variance) * jnp.asarray(self.length_scale) ** 2
+
+    def _g(self, lags: Array) -> Array:
+        r = jnp.abs(lags) / jnp.asarray(self.length_scale)
+        return self._size() * (r + jnp.expm1(-r))
+
+
 class Step(BaseKernel, built_in=True):
     """variance between rows that lie beyond `at` in all its inputs: a jump of unknown size."""
 
@@ -204,6 +247,85 @@ class Step(BaseKernel, built_in=True):
         return safe_sqrt(jnp.asarray(self.variance)) * jnp.greater(X, self.at).all(
             axis=1, keepdims=True
         )
+
+
+class Calendar(BaseKernel, built_in=True):
+    """variance between dates that are the same one of `days`: an effect of unknown size for each.
+
+    Days are named like "25 December", "Easter - 2" or "last Friday of each month". `per` says what
+    a date stands for: its "day" or "month", or the "week starting" or "week ending" with it.
+    """
+
+    takes_categories = False
+
+    variance: Value = parameter("variance")
+    days: Any = table()
+    per: str = "day"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.per not in calendar.PERIODS or self.days is None or not len(self.days):
+            raise ValueError(f"Calendar takes a list of days, and per= one of {calendar.PERIODS}.")
+        names = [self.days] if isinstance(self.days, str) else self.days
+        object.__setattr__(self, "days", calendar.rules_of(names))
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"days": tuple(calendar.names_of(self.days))}
+
+    def bound(self, columns: Sequence[Column]) -> Self:
+        return _on_one_input(super().bound(columns))
+
+    def matrix(self, X1: Array, X2: Array) -> Array:
+        return self.features(X1) @ self.features(X2).T
+
+    def diagonal(self, X: Array) -> Array:
+        return jnp.sum(self.features(X) ** 2, axis=1)
+
+    def n_features(self) -> int:
+        return len(self.days)
+
+    def features(self, X: Array) -> Array:
+        dates, rules = jnp.asarray(self.chosen_inputs(X))[:, 0], jnp.asarray(self.days)
+        return safe_sqrt(jnp.asarray(self.variance)) * calendar.indicators(dates, rules, self.per)
+
+
+class Scale(BaseKernel, built_in=True):
+    """s(x) s(z), where s is given for each group of rows: as a factor, it sizes their functions.
+
+    `groups` lists each one's values of the inputs, with categories as their codes. `factors` has
+    an s for each, and a last one for any other group.
+    """
+
+    groups: Any = table()
+    factors: Any = table()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        groups, factors = np.array(self.groups, float), np.array(self.factors, float)
+        if groups.ndim != 2 or factors.shape != (len(groups) + 1,):
+            raise ValueError("Scale takes a row of labels for each group, and one factor more.")
+        order = np.argsort(keys(groups))
+        object.__setattr__(self, "groups", as_tuples(groups[order].tolist()))
+        object.__setattr__(self, "factors", as_tuples(factors[np.r_[order, -1]].tolist()))
+
+    def variance_shares(self) -> list[float | None]:
+        return [None]
+
+    def matrix(self, X1: Array, X2: Array) -> Array:
+        return self.features(X1) * self.features(X2).T
+
+    def diagonal(self, X: Array) -> Array:
+        return self.features(X)[:, 0] ** 2
+
+    def n_features(self) -> int:
+        return 1
+
+    def features(self, X: Array) -> Array:
+        given = map(jnp.asarray, (self.chosen_inputs(X), self.groups, self.factors))
+        return factors_at(*given)[:, None]
+
+    def __repr__(self) -> str:
+        return f"Scale(inputs={self.inputs!r}, for {len(self.groups)} groups)"
 
 
 class Same(BaseKernel, built_in=True):
@@ -323,6 +445,12 @@ def _matern52_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array,
     r = safe_sqrt(5 * primals[0])
     decay = jnp.exp(-r)
     return (1 + r + r**2 / 3) * decay, -5 / 6 * (1 + r) * decay * tangents[0]
+
+
+def _on_one_input(kernel: Any) -> Any:
+    if len(kernel.bound_columns) > 1:
+        raise ValueError(f"{kernel!r} follows one input. Name it, as in inputs=['date'].")
+    return kernel
 
 
 def _check_harmonics(kernel: Cycle | Additive) -> None:

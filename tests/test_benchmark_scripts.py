@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
         ("classes.log_loss --smoke", "geometric mean"),
         ("series.forecasting --smoke", "smoothing"),
         ("series.foundation --smoke", "M3 yearly"),
+        ("series.many --tables smoke", "one by one"),
         ("tables.counts --smoke", "ordinal::wine"),
         ("series.long --smoke", "noise found"),
         ("tables.large --sizes 60", "gpbo, 60"),

@@ -83,3 +83,11 @@ SETS: dict[str, Callable[[int], list[Case]]] = {
     ),
     "rain": lambda k: origins(rain_in_mumbai(), "2016-01-01", "D", 30, 1, k),
 }
+
+# Set aside before the trend and the calendar were chosen, on offsets 1 and 2.
+COLLECTIONS: dict[str, Callable[[], list[Case]]] = {
+    "M4 hourly": lambda: stored("m4_hourly", 20, 7, "2017-01-01", "h", 48, 24),
+    "M4 weekly": lambda: stored("m4_weekly", 24, 7, "2005-01-02", "W", 13, 1),
+    "hospital": lambda: stored("hospital", 50, 7, "2000-01-01", "MS", 12, 12),
+    "car parts": lambda: stored("carparts", 80, 7, "1998-01-01", "MS", 12, 12),
+}

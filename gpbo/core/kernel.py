@@ -30,6 +30,7 @@ from gpbo.core.units import (
     plain_columns,
     position_of,
     sized,
+    table,
     typical_value,
 )
 
@@ -105,7 +106,7 @@ class Kernel:
 
     def frozen(self) -> "Kernel":
         """A bound kernel with Python numbers for values, so that it compares, hashes and prints."""
-        return jax.tree.map(lambda value: _as_tuples(np.asarray(value).tolist()), resolved(self))
+        return jax.tree.map(lambda value: as_tuples(np.asarray(value).tolist()), resolved(self))
 
     def as_written(self, columns: Sequence[Column]) -> "Kernel":
         """The kernel, marked so that compiled code is reused until a user's code is edited."""
@@ -248,7 +249,7 @@ def _unflatten(cls: Any, structure: Any, values: Any) -> "BaseKernel":
 
 @functools.lru_cache(maxsize=256)
 def _field_names(cls: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    data = *cls.units(), "straighten"
+    data = *cls.units(), *(it.name for it in dataclasses.fields(cls) if "is_data" in it.metadata)
     return data, tuple(
         it.name for it in dataclasses.fields(cls) if it.name not in (*data, "inputs")
     )
@@ -286,7 +287,7 @@ class BaseKernel(_FrozenPytree, Kernel):
     inputs: Sequence[Hashable] | None = None
     fixed: Sequence[str] = ()
     shared: bool = False
-    straighten: Any = None
+    straighten: Any = table()
     categorical: Sequence[int] = ()
     # Where a bound kernel's inputs are in the table, and the number of categories in each.
     bound_columns: tuple[int, ...] = dataclasses.field(default=(), init=False)
@@ -312,7 +313,7 @@ class BaseKernel(_FrozenPytree, Kernel):
             pairs = np.array(self.straighten, float)
             if pairs.shape[1:] != (2,) or not np.isfinite(pairs).all() or (pairs[:, 1] < 0).any():
                 raise ValueError(f"{kind}: straighten takes an (origin, width ≥ 0) for each input.")
-            object.__setattr__(self, "straighten", _as_tuples(pairs.tolist()))
+            object.__setattr__(self, "straighten", as_tuples(pairs.tolist()))
         for name, unit in units.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, checked_value(f"{kind}.{name}", unit, value))
@@ -425,15 +426,19 @@ class BaseKernel(_FrozenPytree, Kernel):
         return jax.vmap(lambda x: self.matrix(x[None], x[None])[0, 0])(X)
 
     def n_features(self) -> int:
-        """How many `features` a bound kernel has; 0 if no finite number of them gives it."""
+        """How many columns a bound kernel's `outer_factors` have; 0 if it has none."""
         return 0
 
     def features(self, X: Array) -> Array:
         """The (n, n_features) matrix Φ for which the covariance is Φ Φᵀ."""
         raise NotImplementedError
 
+    def outer_factors(self, X: Array) -> tuple[Array, Array]:
+        """L and R, for which L(x) · R(z) is the covariance of x ≥ z, beside that of any `decay`."""
+        return (features := self.features(X)), features
+
     def decay(self) -> Decay | None:
-        """A bound kernel as a `Decay` along its only input, if it is one."""
+        """The part of a bound kernel that is a `Decay` along its only input, if any."""
         return None
 
     def __repr__(self) -> str:
@@ -503,8 +508,9 @@ def _as_names(names: Any) -> tuple[Any, ...]:
     return tuple(name.item() if isinstance(name, np.generic) else name for name in listed)
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def as_tuples(value: Any) -> Any:
+    """Nested lists, so that they can be hashed."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
 def _brief(value: Any) -> str:

@@ -50,6 +50,11 @@ def parameter(unit: Unit = "number", typical: float = 1.0) -> Any:
     return field(default=None, metadata={"unit": unit, "typical": typical})
 
 
+def table() -> Any:
+    """Declare a field of a kernel that holds given numbers, so that others cost no compilation."""
+    return field(default=None, metadata={"is_data": True})
+
+
 def plain_columns(d: int) -> list[Column]:
     """d standardized inputs without names of their own."""
     return [Column(f"x{position}") for position in range(d)]

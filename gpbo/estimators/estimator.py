@@ -62,7 +62,7 @@ class TableEstimator(BaseEstimator):
     @classmethod
     def load(cls, path: str | os.PathLike[str], kernels: Sequence[type[BaseKernel]] = ()) -> Self:
         """Read a saved model. `kernels` lists the classes of any kernels of your own in it."""
-        with _computing():
+        with computing():
             settings, state = from_form(*archive.read(path, cls._format), path, kernels)
         return cls(**settings)._adopt(state)
 
@@ -82,7 +82,7 @@ class TableEstimator(BaseEstimator):
         # A pool's worker that fails to unpickle its task never answers, so a fork is refused later.
         if "saved_form" in attributes and not runtime.is_forked:
             header, arrays = attributes.pop("saved_form")
-            with _computing():
+            with computing():
                 settings, state = from_form(header, arrays, "This pickle")
         # Settings that are newer than the pickle come from its migration, or are the defaults.
         estimator = next(cls for cls in type(self).__mro__ if "_format" in vars(cls))
@@ -98,7 +98,7 @@ class TableEstimator(BaseEstimator):
     def _checked_on_folds(self, split: str) -> Any:
         """They are fitted only once."""
         if split not in self._refitted_:
-            with _computing():
+            with computing():
                 settings, shares = self._settings(), self.relevance_.to_numpy()
                 self._refitted_[split] = by_refitting(settings, self.state_, shares, split)
         return self._refitted_[split]
@@ -106,7 +106,7 @@ class TableEstimator(BaseEstimator):
     def _fitted_to(self, read: Callable[[Self], Table]) -> Self:
         """Train a copy and then take its place, so that a failed fit keeps the earlier one."""
         settings, staged = self._settings(), type(self)(**self.get_params(deep=False))
-        with _computing():
+        with computing():
             staged._adopt(train(settings, read(staged)))
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(staged)
@@ -127,6 +127,7 @@ class TableEstimator(BaseEstimator):
 
 
 @contextmanager
-def _computing() -> Iterator[None]:
+def computing() -> Iterator[None]:
+    """In 64-bit mode, on few threads, and open to Ctrl-C."""
     with ctrl_c(hold=False), runtime.float64(), runtime.blas_threads():
         yield

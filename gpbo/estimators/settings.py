@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     max_iter: int = 500
     search_budget: int = 1
     search_seconds: float | None = None
+    n_jobs: int | None = None
 
     @property
     def adapts_noise(self) -> bool:
@@ -103,6 +104,10 @@ class Settings(NamedTuple):
             "n_restarts": (whole(self.n_restarts, 0), "an integer of at least 0"),
             "max_iter": (whole(self.max_iter, 1), "a positive integer"),
             "search_budget": (whole(self.search_budget, 1), "a positive integer"),
+            "n_jobs": (
+                self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
+                "None, a number of processes, or -1 for one on each core",
+            ),
             "search_seconds": (
                 self.search_seconds is None or positive(self.search_seconds),
                 "a positive number or None",

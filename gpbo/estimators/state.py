@@ -57,6 +57,7 @@ class FittedState(NamedTuple):
     noise: float  # of the median row
     typical_y_std: float
     outliers: np.ndarray
+    blanks: np.ndarray  # the user's rows without a target, which no other position counts
     converged: bool
     n_iter: int
     n_rows: int
@@ -93,6 +94,7 @@ class FittedState(NamedTuple):
             noise=float(np.median(mode.gp.noise.at(X))),
             typical_y_std=float(np.median(table.y_std)),
             outliers=np.flatnonzero(~fit.kept),
+            blanks=table.blanks,
             converged=fit.converged,
             n_iter=fit.n_iter,
             n_rows=len(X),
@@ -122,6 +124,11 @@ class FittedState(NamedTuple):
     def has_structure(self) -> bool:
         """Whether the inputs explain more of the target than chance would."""
         return self.structure > CHANCE
+
+    @property
+    def given_positions(self) -> np.ndarray:
+        """Where the training rows were among the user's."""
+        return np.delete(np.arange(self.n_rows + len(self.blanks)), self.blanks)
 
     def most_probable(self, rows: np.ndarray) -> np.ndarray:
         """The mode's latent mean, or the classes' probabilities there: quick, without gaps."""

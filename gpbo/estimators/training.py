@@ -67,7 +67,10 @@ def _fitted(problem: Problem) -> FittedState:
     fit = with_intervals(fit)
     if method.optimizing_rows > chosen_on:
         fit = optimized_on_more_rows(fit, problem.sample(method.optimizing_rows))
-    fit = _polished(with_tails(_polished(with_thresholds(fit))))
+    fit = method.with_each_series(fit)
+    fit = _polished(with_thresholds(fit))
+    if (tailed := with_tails(fit)) is not fit:
+        fit = _polished(tailed)
 
     # The average over what the rows leave open, and the posterior on all of them.
     if not is_pinned_down and chosen_on == len(problem):
@@ -88,7 +91,7 @@ def _polished(fit: Fit) -> Fit:
 def _first_that_suits(methods: list[Method]) -> tuple[Method, Fit]:
     """Only a fit can tell whether a table is a long series. The last method suits any."""
     for method in methods:
-        sample = method.problem.sample(method.choosing_rows).without_copies()
+        sample = method.choosing_sample().without_copies()
         if method.suits(fit := robust_first_fit(sample, method.structures)):
             break
     return method, fit

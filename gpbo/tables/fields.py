@@ -36,6 +36,9 @@ class Field(NamedTuple):
     categories: Sequence[str] = ()
     padded: bool = False  # whether its labels came with stray spaces
     zone: Zone = "UTC"  # whose clock its dates are read on, if they have a time zone
+    # If each date stands for a period: its months, its first month modulo those, and whether the
+    # date is its last day and not its first.
+    months: Sequence[int] = ()
 
     @property
     def is_date(self) -> bool:
@@ -68,6 +71,18 @@ def encode(frame: pd.DataFrame, fields: Sequence[Field]) -> np.ndarray:
     )
     require_usable(X, names, gaps_allowed=True)
     return X
+
+
+def with_months(field: Field, days: np.ndarray) -> Field:
+    """Dates that all begin or all end a month stand for that month, or its quarter or year."""
+    if not field.is_date or len(days := np.unique(days[~np.isnan(days)])) < 3:
+        return field
+    for is_last in 0, 1:
+        months = (dates := as_dates(days + is_last)).astype("M8[M]")
+        if (months == dates).all():
+            step = int(np.gcd.reduce([12, *np.diff(months.astype(int))]))
+            return field._replace(months=(step, int(months[0].astype(int) % step), is_last))
+    return field
 
 
 def as_dates(days: np.ndarray) -> np.ndarray:
@@ -186,4 +201,12 @@ def _encode_column(column: pd.Series, field: Field) -> np.ndarray:
         column = column - pd.Timestamp("1970-01-01")
     if field.is_time:
         column = column.dt.total_seconds() / 86_400
-    return column.to_numpy(float, na_value=np.nan)
+    values = column.to_numpy(float, na_value=np.nan)
+    return _as_in_training(values, *field.months) if field.months else values
+
+
+def _as_in_training(days: np.ndarray, step: int, phase: int, is_last: int) -> np.ndarray:
+    """Each date as the one that stood for its period."""
+    months = as_dates(np.nan_to_num(days)).astype("M8[M]").astype(int)
+    months += step * is_last - (months - phase) % step
+    return months.astype("M8[M]").astype("M8[D]").astype(int) - is_last + 0 * days

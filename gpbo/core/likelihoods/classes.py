@@ -42,6 +42,10 @@ class Classes(NamedTuple):
     def tails(self) -> None:
         return None
 
+    @property
+    def step(self) -> float:
+        return 0.0
+
     def needs_sites(self, y: np.ndarray, warp: Warp) -> np.ndarray:
         return np.ones(len(y), bool)
 

@@ -30,6 +30,10 @@ class HeavyTailed(NamedTuple):
     def noise(self) -> Gaussian:
         return self.seen.noise
 
+    @property
+    def step(self) -> Any:
+        return self.seen.step
+
     def needs_sites(self, y: np.ndarray, warp: Warp) -> np.ndarray:
         return np.ones(len(y), bool)
 

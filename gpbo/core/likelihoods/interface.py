@@ -41,6 +41,10 @@ class Likelihood(Protocol):
     def tails(self) -> Tails | None:
         """The mixture that the noise follows, where it is not Gaussian after all."""
 
+    @property
+    def step(self) -> Any:
+        """What values are rounded to: 1 for counts, and else 0."""
+
     def needs_sites(self, y: np.ndarray, warp: Warp) -> np.ndarray:
         """A mask of the values that are more than the latent function plus that noise."""
 

@@ -31,6 +31,10 @@ class OrderedClasses(NamedTuple):
     def tails(self) -> None:
         return None
 
+    @property
+    def step(self) -> float:
+        return 0.0
+
     def needs_sites(self, y: np.ndarray, warp: Warp) -> np.ndarray:
         return np.ones(len(y), bool)
 

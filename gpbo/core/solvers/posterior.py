@@ -22,7 +22,7 @@ class LatentPosterior(Protocol):
         """The points that every prediction is compared with."""
 
     def of_term(self, term: Kernel) -> "LatentPosterior":
-        """The posterior of one of `gp.kernel.terms()`."""
+        """The posterior of one of `gp.kernel.terms()`, or of a sum of some."""
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         """The mean at any number of rows."""

@@ -84,16 +84,18 @@ class StateSpace:
         exact, carried = _split(self.kernel, self.timeline)
         parts = [] if exact is None else [_links(exact, X, start, end)]
         if carried is not None:
-            parts.append(_still(carried.matrix(X, self.Z) @ self.whitener.T))
+            features = carried.matrix(X, self.Z) @ self.whitener.T
+            parts.append(_still(features, features))
         return _stacked(parts)
 
     def of_term(self, term: Kernel) -> tuple[Self, np.ndarray]:
-        """One term's state, and where its numbers lie in the whole."""
+        """The state of one term or a sum of some, in order, and where it lies in the whole."""
         terms = self.kernel.terms()
-        index = [_are_equal(term, other) for other in terms].index(True)
         edges = np.cumsum([0] + [state_size(other, self.timeline) for other in terms])
+        found = [[_are_equal(it, other) for other in terms].index(True) for it in term.terms()]
         n_points = 0 if carried_by_points(term, self.timeline) is None else len(self.Z)
-        places = np.r_[edges[index] : edges[index + 1], edges[-1] : edges[-1] + n_points]
+        own = [np.arange(edges[index], edges[index + 1]) for index in found]
+        places = np.concatenate([*own, edges[-1] + np.arange(n_points)])
         return replace(self, kernel=term), places
 
 
@@ -103,7 +105,7 @@ def timeline_of(kernel: Kernel) -> Timeline | None:
         timeline
         for factors in _multiplied_out(resolved(kernel).expanded())
         for leaf in factors
-        if leaf.decay() is not None
+        if leaf.decay()
         and _has_state(factors, timeline := Timeline(leaf.bound_columns[0], _groups(factors)))
     ]
     if not candidates:
@@ -152,7 +154,7 @@ def _has_state(factors: list[BaseKernel], timeline: Timeline) -> bool:
     # A user's subclass inherits its parent's form, but need not keep its covariance.
     if not all(leaf.is_built_in() and _size(leaf) for leaf in factors):
         return False
-    decays = [leaf.bound_columns[0] for leaf in factors if leaf.decay() is not None]
+    decays = [leaf.bound_columns[0] for leaf in factors if leaf.decay()]
     groups = _groups(factors)
     runs = timeline.series if decays else timeline.series[: len(groups)]
     return set(groups) == set(runs) and set(decays) <= {timeline.time}
@@ -167,9 +169,8 @@ def _size(kernel: Kernel) -> int:
     if isinstance(kernel, Combination):
         return (sum if isinstance(kernel, Sum) else math.prod)(map(_size, kernel.parts))
     [leaf] = kernel.leaves()
-    if (decay := leaf.decay()) is not None:
-        return len(decay.coefficients)
-    return 1 if leaf.is_indicator else leaf.n_features()
+    decay = leaf.decay()
+    return 1 if leaf.is_indicator else leaf.n_features() + len(decay.coefficients if decay else ())
 
 
 def _links(kernel: Kernel, X: Array, start: Array, end: Array) -> Links:
@@ -179,13 +180,14 @@ def _links(kernel: Kernel, X: Array, start: Array, end: Array) -> Links:
     [leaf], first, last = kernel.leaves(), start[None], end[None]
     if leaf.is_indicator:
         return Links(leaf.matrix(X, first), leaf.matrix(last, first), leaf.matrix(X, last))
-    if (decay := leaf.decay()) is not None:
-        return _decaying(decay, *(leaf.chosen_inputs(rows) for rows in (X, first, last)))
-    return _still(leaf.features(X))
+    parts = [_still(*leaf.outer_factors(X))] if leaf.n_features() else []
+    if decay := leaf.decay():
+        parts.append(_decaying(decay, *(leaf.chosen_inputs(rows) for rows in (X, first, last))))
+    return _stacked(parts)
 
 
-def _still(features: Array) -> Links:
-    return Links(features, jnp.eye(features.shape[1]), features)
+def _still(L: Array, R: Array) -> Links:
+    return Links(L, jnp.eye(L.shape[1]), R)
 
 
 def _decaying(decay: Decay, times: Array, start: Array, end: Array) -> Links:
@@ -210,6 +212,8 @@ def _stacked(parts: list[Links]) -> Links:
 
 
 def _times(a: Links, b: Links) -> Links:
+    if 1 in (len(a.A), len(b.A)):  # the same, but far quicker to compile
+        return Links._make(map(jnp.multiply, a, b))
     by_row = jax.vmap(jnp.kron)
     return Links(by_row(a.L, b.L), jnp.kron(a.A, b.A), by_row(a.R, b.R))
 

@@ -17,6 +17,7 @@ from gpbo.tables.fields import (
     learn_fields,
     require_usable,
     require_values,
+    with_months,
 )
 from gpbo.tables.frames import UNNAMED, as_frame, as_pandas
 
@@ -32,14 +33,19 @@ class Table(NamedTuple):
     target_name: str
     classes: np.ndarray = np.empty(0)
     order: np.ndarray = np.empty(0, int)  # their codes from lowest to highest, if they are ordered
+    blanks: np.ndarray = np.empty(0, int)  # positions of the user's rows that had no target
 
 
 def read_table(estimator: BaseEstimator, X: Any, y: Any, y_std: Any) -> Table:
-    """The training rows, with NaN for gaps in X."""
-    X, fields, from_frame = read_inputs(estimator, X)
-    y, target_name = read_target(y, len(X))
-    X, fields = with_gap_labels(X, fields, [y])
-    return Table(X, y, read_error_bars(y_std, len(y), 0.0), fields, from_frame, target_name)
+    """The training rows, with NaN for gaps in X. Among dates, blank targets are passed over."""
+    rows, fields, from_frame = read_inputs(estimator, X)
+    y, target_name = read_target(y, len(rows), any(field.is_date for field in fields))
+    bars = read_error_bars(y_std, len(y), 0.0, unused=(is_blank := np.isnan(y)))
+    if is_blank.any():
+        rows, fields, _ = read_inputs(estimator, as_frame(X)[~is_blank])  # type: ignore[index]
+    rows, fields = with_gap_labels(rows, list(map(with_months, fields, rows.T)), [y[~is_blank]])
+    table = Table(rows, y[~is_blank], bars[~is_blank], fields, from_frame, target_name)
+    return table._replace(blanks=np.flatnonzero(is_blank))
 
 
 def read_inputs(estimator: BaseEstimator, X: Any) -> tuple[np.ndarray, list[Field], bool]:
@@ -89,7 +95,7 @@ def read_new_inputs(
     return X
 
 
-def read_target(y: Any, n_rows: int) -> tuple[np.ndarray, str]:
+def read_target(y: Any, n_rows: int, may_be_blank: bool = False) -> tuple[np.ndarray, str]:
     """A copy of y as a float vector, and its name."""
     if y is None:
         raise ValueError("GPRegressor requires y to be passed, but the target y is None.")
@@ -105,7 +111,7 @@ def read_target(y: Any, n_rows: int) -> tuple[np.ndarray, str]:
         ) from error
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(y)} values.")
-    require_usable(y[:, None], [name])
+    require_usable(y[:, None], [name], may_be_blank and np.isnan(y).mean() <= 0.5)
     return y, name
 
 
@@ -115,7 +121,7 @@ def target_name_of(y: Any) -> str:
     return "y" if name is None else str(name)
 
 
-def read_error_bars(y_std: Any, n_rows: int, default: float) -> np.ndarray:
+def read_error_bars(y_std: Any, n_rows: int, default: float, unused: Any = False) -> np.ndarray:
     """A standard deviation for each row, from one for all or one for each."""
     try:
         bars = np.array(default if y_std is None else as_pandas(y_std), float)
@@ -124,6 +130,7 @@ def read_error_bars(y_std: Any, n_rows: int, default: float) -> np.ndarray:
         raise ValueError(
             f"y_std must be one number, or one for each of the {n_rows} rows."
         ) from error
+    bars = np.where(unused, 0.0, bars)
     require_usable(bars[:, None], ["y_std"])
     if count := np.count_nonzero(bars < 0):
         raise ValueError(f"y_std holds standard deviations, but {count} of them are negative.")

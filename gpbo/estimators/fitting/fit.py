@@ -53,7 +53,7 @@ class Fit:
     @classmethod
     def start(cls, problem: Problem, structure: Structure, target: Target) -> "Fit":
         """One that is yet to be optimized."""
-        gp = prior_gp(problem, structure, target)
+        gp = prior_gp(problem, structure := structure.on_scale(target), target)
         mean = np.add.outer(resolved(gp.mean), np.zeros(len(problem)))
         fit = cls(problem, structure, target, gp, np.ones(len(problem), bool))
         return fit.with_sites_under(Moments(mean, 0 * mean))
@@ -176,6 +176,10 @@ class Fit:
         )
         sites = sites_under(self.gp, fresh.rows, cavity)
         return replace(self, sites=fresh.all_rows.sites.put(self.kept, sites))
+
+    def with_sites_of(self, other: "Fit") -> "Fit":
+        """Under the cavities of another fit of the same rows, if any row needs a site."""
+        return self.with_sites_under(other.cavity) if self.gp.needs_sites(self.rows).any() else self
 
     def with_values(self, values: np.ndarray) -> "Fit":
         """With other `numbers.value`."""

@@ -15,8 +15,10 @@ from gpbo.estimators.fitting.inducing import points_for_categories
 from gpbo.estimators.fitting.large_tables import sparse_bytes, sparse_on_all_rows
 from gpbo.estimators.fitting.long_series import along_time_on_all_rows
 from gpbo.estimators.fitting.more_rows import extended, with_settled_sites
+from gpbo.estimators.fitting.own_scales import with_own_scales
 from gpbo.estimators.fitting.restarts import UNSCREENED_ROWS
 from gpbo.estimators.problem import Problem
+from gpbo.estimators.series.samples import sample_along
 from gpbo.estimators.structure.interface import Structure
 from kernels import Kernel
 
@@ -54,6 +56,19 @@ class Method:
         if all(structure.timeline for structure in self.structures):  # which has few to make
             return min(size, SERIES_SAMPLE_ROWS)
         return size if self.problem.is_plain or size <= MAX_CHOOSING_ROWS else CHOOSING_ROWS
+
+    def choosing_sample(self) -> Problem:
+        """Those rows."""
+        timeline = self.structures[-1].timeline
+        if len(self.problem) <= self.choosing_rows or not timeline:
+            return self.problem.sample(self.choosing_rows)
+        # The kernel of several series is slow to compile, so it gets one size of sample.
+        size = min(self.choosing_rows, UNSCREENED_ROWS) if timeline.series else self.choosing_rows
+        return self.problem.take(sample_along(self.problem, timeline, size))
+
+    def with_each_series(self, fit: Fit) -> Fit:
+        """With their own scales, if there are several, as far as its rows show them."""
+        return with_own_scales(fit)
 
     def suits(self, fit: Fit) -> bool:
         """Whether its solver can take this fit's kernel."""
@@ -141,6 +156,9 @@ class LongSeries(Method):
                 "default kernel on a table that runs along time."
             )
         return bool(timeline)
+
+    def with_each_series(self, fit: Fit) -> Fit:
+        return with_own_scales(fit) if len(fit.problem) == len(self.problem) else fit  # or later
 
     def on_all_rows(self, fit: Fit) -> Fit:
         return along_time_on_all_rows(fit, self.problem)

@@ -94,6 +94,7 @@ class ShapeFitter(NamedTuple):
     seen: Likelihood
     warp: Warp
     unit: float
+    has_one_unit: bool  # among series of many sizes, no one shift or jump could suit them all
 
     def explained(self, shape: Shape) -> Explained:
         """Each row is a measurement, an error, or one at which the kernel is wrong."""
@@ -108,9 +109,14 @@ class ShapeFitter(NamedTuple):
         slopes = [shares, shares * slope, shares * (slope**2 - curvature) / 2]
         return Explained(rows.weight @ (top + np.log(total)), np.exp(error - top) / total, slopes)
 
+    def shares(self, shape: Shape) -> np.ndarray:
+        """(the noise's components, rows): how much of each row's weight each explains."""
+        return self.explained(shape).slopes[0].sum(axis=0)
+
     def best(self, start: Shape, *held: str) -> Shape:
         """The posterior's mode."""
         held += ("rare_mean", "log_rare_std") * bool(start.log_rare_share == -np.inf)
+        held += ("location",) * (not self.has_one_unit)
         free = [it for it in Shape._fields if it not in held and getattr(start, it) > -np.inf]
         n, losses = self.rows.weight.sum(), [np.inf, np.inf]
 

@@ -120,7 +120,7 @@ def held_out(fit: Fit, cavity: Moments) -> HeldOut:
     )
     with np.errstate(all="ignore"):
         z, is_interval = warp.apply(rows.y), seen.needs_sites(rows.y, warp)
-        low, high = np.where(is_interval, warp.edges(rows.y, getattr(seen, "step", 0.0)), z)
+        low, high = np.where(is_interval, warp.edges(rows.y, seen.step), z)
         is_possible = (rows.y >= warp.limits[0]) & (rows.y <= warp.limits[1])
         residual = np.where(is_possible, mean.clip(low, high) - mean, np.nan)
         surprises = Surprises(rows.y, residual, Moments(mean, variance + gaps), std)

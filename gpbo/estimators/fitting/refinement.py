@@ -13,8 +13,8 @@ from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.likelihoods.interval import Interval
 from gpbo.estimators.fitting.averaging import CHANCE, evidence_of_structure
 from gpbo.estimators.fitting.fit import ROUGH, Fit
+from gpbo.estimators.fitting.outliers import held_out
 from gpbo.estimators.series.change_points import find_change_points
-from gpbo.estimators.series.forecast_kernel import step_at
 from gpbo.estimators.structure.heteroscedasticity import find_heteroscedasticity
 from gpbo.estimators.structure.interface import AsGiven
 from gpbo.estimators.structure.priors import prior_gp
@@ -22,10 +22,8 @@ from kernels import SquaredExponential
 
 _FIRST_OVER_SECOND = 15
 _MOSTLY_NOISE, _DOUBT, _FEW = 0.7, 45.0, 50  # a share of the variance, nats an e-fold less, rows
-_NEXT_TO_NONE, _FEWEST_TO_DOUBT = (
-    0.01,
-    100,
-)  # a factor on the variances; fewer rows miss weak effects
+_NEXT_TO_NONE = 0.01  # a factor on the variances
+_FEWEST_TO_DOUBT = 100  # rows: fewer miss weak effects
 
 
 def with_sceptical_prior(fit: Fit) -> Fit:
@@ -50,12 +48,11 @@ def with_change_points(fit: Fit) -> Fit:
     plain = fit
     if fit.gp.likelihood.tails:  # which would take the rows beyond a late step for rare events
         gp = fit.gp._replace(likelihood=without_tails(fit.gp.likelihood))
-        plain = replace(fit, gp=gp, sites=None)
-        plain = plain.with_sites_under(fit.cavity) if gp.needs_sites(fit.rows).any() else plain
-    errors, columns = plain.errors(), fit.problem.columns
-    weighted = errors.standardized / errors.std
+        plain = replace(fit, gp=gp, sites=None).with_sites_of(fit)
+    errors = plain.errors()
+    weighted = errors.standardized / errors.std * fit.gp.settled().noise.scale_at(fit.inliers.X)
     for time in find_change_points(fit.inliers.X, weighted, timeline):
-        fit = plain = plain.with_term(step_at(time, columns, timeline, fit.target.variance))
+        fit = plain = plain.with_term(fit.structure.step_at(time, fit.target.variance))
     return fit
 
 
@@ -69,9 +66,10 @@ def with_heteroscedastic_noise(fit: Fit) -> Fit:
     tilted = Interval(fit.gp.noise).tilted(fit.inliers.y, fit.gp.warp, Moments(mean, std**2))
     errors = np.sqrt(np.maximum(1 + std**2 * (tilted.slope**2 - tilted.curvature), 0))
     # Where few rows or a series are all but interpolated, uneven errors are the function's.
-    share = np.clip(np.median(fit.noise / std**2) / _MOSTLY_NOISE, 0.25, 1)
+    share = np.clip(held_out(fit, fit.cavity).take(fit.kept).noise_share / _MOSTLY_NOISE, 0.25, 1)
     doubt = -_DOUBT * np.log(share) * (1 if fit.structure.timeline else min(1, _FEW / len(std)))
-    found = find_heteroscedasticity(fit.inliers.X, problem.columns, mean, errors, doubt)
+    cycles = fit.structure.cycles
+    found = find_heteroscedasticity(fit.inliers.X, problem.columns, mean, errors, doubt, cycles)
     return replace(fit, gp=fit.gp.with_noise(heteroscedasticity=found)) if found else fit
 
 

@@ -46,7 +46,7 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
     gp, rows = fit.gp, held_out(fit, cavity)
     kept = fit.problem.has_value & np.isfinite(rows.residual)
     seen, unit = without_tails(gp.likelihood), float(np.median(rows.std[kept]))
-    fitter = ShapeFitter(rows.take(kept).thinned(), seen, gp.warp, unit)
+    fitter = ShapeFitter(rows.take(kept).thinned(), seen, gp.warp, unit, not gp.noise.scale)
     before = Shape.of(gp.likelihood.tails or Tails(), unit)
     may_be_gaussian = kept.sum() > FEW_ROWS or fit.problem.settings.inference != "auto"
     shape = _most_probable(fitter, before, may_be_gaussian)
@@ -60,9 +60,7 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
     kept[errors] = False
     gain = fitter.explained(shape).log_likelihood - fitter.explained(before).log_likelihood
     trust = tempering(fitter.rows.noise_share) if (kept >= fit.kept).all() else 1.0
-    gain = max(
-        trust * gain, _MATERIAL * len(kept) * (shape.mean / 2 / _CLOSE) ** 2
-    )  # a mean counts too
+    gain = max(trust * gain, _MATERIAL * len(kept) * (shape.mean / 2 / _CLOSE) ** 2)  # a mean too
     least = _MATERIAL_SHARE * len(kept)
     is_material = bool(gain > max(_MATERIAL, least) or np.sum(kept != fit.kept) > least)
     tails = shape.tails(unit)
@@ -87,7 +85,7 @@ def _most_probable(fitter: ShapeFitter, before: Shape, may_be_gaussian: bool) ->
     if may_be_gaussian:
         shapes[fitter.best(Shape.of(Tails(), fitter.unit), "skew")] = -_ODDS_OF_TAILS
     start = before if before.log_rare_share > -np.inf else _with_far_rows_as_rare(fitter)
-    if start and _are_real(fitter, rare := fitter.best(start)):
+    if start and fitter.has_one_unit and _are_real(fitter, rare := fitter.best(start)):
         shapes[rare] = _ODDS_OF_RARE - _ODDS_IF_EXACT * np.log(rows.noise_share)
     best = max(shapes, key=lambda it: fitter.explained(it).log_likelihood - shapes[it])
     return _centred(fitter, _with_own_events(fitter, best))
@@ -95,7 +93,7 @@ def _most_probable(fitter: ShapeFitter, before: Shape, may_be_gaussian: bool) ->
 
 def _are_real(fitter: ShapeFitter, shape: Shape) -> bool:
     """Whether its rare events are more than errors come to, or continue the tail of the others."""
-    rows, shares = fitter.rows, fitter.explained(shape).slopes[0].sum(axis=0) / fitter.rows.weight
+    rows, shares = fitter.rows, fitter.shares(shape) / fitter.rows.weight
     sizes, is_rare = np.abs(rows.residual / rows.std), shares[-1] > 0.5
     if rows.weight[is_rare].sum() > _MORE_THAN_ERRORS * MOST_ERRORS * rows.weight.sum():
         return True
@@ -125,7 +123,7 @@ def _with_own_events(fitter: ShapeFitter, shape: Shape) -> Shape:
     """With exactly their share and their mean, which matter far more to a total than to the fit."""
     if shape.log_rare_share == -np.inf:
         return shape
-    shares = fitter.explained(shape).slopes[0].sum(axis=0)
+    shares = fitter.shares(shape)
     jump = np.average(fitter.rows.residual, weights=shares[-1]) / fitter.unit - shape.location
     share = min(shares[-1].sum() / shares.sum(), MOST_RARE)
     return shape._replace(log_rare_share=np.log(share), rare_mean=np.arcsinh(jump))
@@ -134,9 +132,10 @@ def _with_own_events(fitter: ShapeFitter, shape: Shape) -> Shape:
 def _centred(fitter: ShapeFitter, shape: Shape) -> Shape:
     """Skewed until it has the mean of the errors themselves, which a wrong shape would miss."""
     rows, is_measured = fitter.rows, ~fitter.seen.needs_sites(fitter.rows.y, fitter.warp)
-    if shape.log_weight == -np.inf or not fitter.warp.is_straight or not is_measured.all():
+    is_plain = fitter.warp.is_straight and fitter.has_one_unit and is_measured.all()
+    if shape.log_weight == -np.inf or not is_plain:
         return shape
-    shares = fitter.explained(shape).slopes[0].sum(axis=0)
+    shares = fitter.shares(shape)
     weights = shares[: -1 if shape.log_rare_share > -np.inf else None].sum(axis=0) / rows.std
     mean, tried = weights @ rows.residual / weights.sum() / fitter.unit, [shape]
     while len(tried) <= _SECANT_STEPS:

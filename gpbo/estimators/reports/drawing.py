@@ -20,6 +20,7 @@ AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a "$" in a 
 DOTS: dict[str, Any] = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6}
 SOURCES = {"random": "refitted on folds", "forward": "refitted forward in time"}
 GRID_POINTS, _POINTS_PER_CYCLE = (1000, 20_000), 24
+MANY_CYCLES, FEW_CYCLES = 50, 4  # too many to see, and enough to show
 _MAX_DOTS = 5000
 _MAX_TICKS = 25
 _MAX_HELD = 6
@@ -85,6 +86,8 @@ def grid_along(state: FittedState, k: int, new_rows: np.ndarray | None = None) -
     turns = (high - low) / min(periods_along(state.kernel, k), default=np.inf)
     n_points = int(np.clip(_POINTS_PER_CYCLE * turns, *GRID_POINTS))
     x = np.arange(n_categories) if n_categories else np.linspace(low, high, n_points)
+    if np.isin(state.reference_rows[:, k], [0, 1]).all() and (low, high) == (0, 1):  # a flag
+        x = np.arange(2)
     rows = np.tile(np.array(typical, float), (len(x), 1))
     rows[:, k] = x
     return rows
@@ -140,7 +143,9 @@ def draw_band(
 ) -> Line2D:
     """A mean and its band along input k. Those of categories may be drawn to one side."""
     x, label = coordinates(state, rows, k), f"{100 * level:g}% interval"
-    if state.fields[k].categories:
+    if len(x) == 2:
+        ax.set(xticks=x, xlim=(-0.5, 1.5))
+    if state.fields[k].categories or len(x) == 2:
         ax.vlines(x + offset, *band, color=colour, alpha=0.3, linewidth=8, label=label)
         return ax.plot(x + offset, mean, "o", color=colour, label="mean")[0]
     ax.fill_between(x, *band, color=colour, alpha=0.25, linewidth=0, label=label)

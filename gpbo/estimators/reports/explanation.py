@@ -5,11 +5,25 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gpbo.core import calendar
 from gpbo.core.sensitivity import relevance
 from gpbo.core.solvers.posterior import LatentPosterior
 from gpbo.core.solvers.state_space import timeline_of
 from gpbo.tables.fields import Field, written
-from kernels import BaseKernel, Constant, Cycle, Linear, Matern, Periodic, Same, Stationary, Step
+from kernels import (
+    BaseKernel,
+    Calendar,
+    Constant,
+    Cycle,
+    DampedTrend,
+    Linear,
+    Matern,
+    Periodic,
+    Same,
+    Scale,
+    Stationary,
+    Step,
+)
 
 _DAYS_IN = {
     "year": 365.25,
@@ -19,9 +33,10 @@ _DAYS_IN = {
     "second": 1 / 86_400,
 }
 _TIME_WORDS = (*_DAYS_IN, "month", "week")
-_WORTH_NAMING = 0.05  # of a term's relevance
+WORTH_NAMING = 0.05  # of a term's relevance
 _MONOTONE = 0.9  # correlation with the input
 _SURE = 2.0  # the least variance of a term's mean, over that of what is unknown of it
+_FEW_ROWS = 64
 _FINEST = 2e-5  # of the variance: even without noise, a reader cares for nothing finer
 _STEADY = 0.05  # the most of a cycle's variance that may drift within the data
 
@@ -31,6 +46,7 @@ class Phrase(NamedTuple):
 
     role: Literal["cycle", "trend", "variation", "nothing"]
     text: str
+    period: float = 0.0  # with which it repeats, if it matters
 
 
 def describe_terms(
@@ -64,27 +80,37 @@ def _describe(
     rows: np.ndarray,
     negligible: float,
 ) -> Phrase:
-    leaves, effect = part.gp.kernel.leaves(), part.mean(rows)
+    leaves = [leaf for leaf in part.gp.kernel.leaves() if not isinstance(leaf, Scale)] or [
+        Constant()
+    ]
     if isinstance(leaves[0], Step):
         return _jump(part, leaves[0], fields, rows, negligible)
+    if isinstance(leaves[0], Calendar):
+        return _special_days(part, leaves[0], fields, rows)
+    effect = part.mean(rows)
     is_straight = len(leaves) == 1 and isinstance(leaves[0], Linear)
-    if isinstance(leaves[0], Cycle) or (is_straight and len(leaves[0].bound_columns) == 1):
+    if isinstance(leaves[0], Cycle | DampedTrend) or (
+        is_straight and len(leaves[0].bound_columns) == 1
+    ):
         # A wandering level always leaves these a little, which they may not claim.
-        negligible = max(negligible, _SURE * part.mean_and_variance(rows)[1].mean())
+        negligible = max(negligible, _SURE * _doubt(part, rows))
     groups = [k for leaf in leaves if isinstance(leaf, Same) for k in leaf.bound_columns]
     each = f" for each {_listed([str(fields[k].name) for k in groups])}" * bool(groups)
     if all(isinstance(leaf, Constant) for leaf in leaves):
         return Phrase("nothing", "a constant")
     if effect.var() <= negligible:
         return Phrase("nothing", f"{_kind_of_term(leaves, fields)}{each}, negligible")
+    period = min((np.min(leaf.period) for leaf in _cycles(leaves)[:1]), default=0.0)
+    if isinstance(leaves[0], Constant) and tuple(groups) == leaves[0].bound_columns:
+        return Phrase("variation", "shocks that all series share")
     if groups:
-        return Phrase("variation", _kind_of_term(leaves, fields) + each)
-    if _cycles(leaves):
-        return Phrase("cycle", _cycle(leaves, fields, np.ptp(rows, axis=0)))
+        return Phrase("variation", _kind_of_term(leaves, fields) + each, period)
+    if period:
+        return Phrase("cycle", _cycle(leaves, fields, np.ptp(rows, axis=0)), period)
     inputs = sorted({k for leaf in leaves for k in leaf.bound_columns})
     if len(inputs) > 1:
         shares = relevance(part.mean, rows)
-        inputs = [k for k in np.argsort(-shares) if shares[k] >= min(_WORTH_NAMING, shares.max())]
+        inputs = [k for k in np.argsort(-shares) if shares[k] >= min(WORTH_NAMING, shares.max())]
 
     rough = _is_rough(leaves)
     texture = "linear" if is_straight else "rough" if rough else "smooth"
@@ -92,7 +118,7 @@ def _describe(
     if len(inputs) > 1:
         return Phrase("variation", f"a {texture} function of {names}")
     field, x = fields[inputs[0]], rows[:, inputs[0]]
-    if field.categories:
+    if field.categories or len(np.unique(x)) <= 2:
         return Phrase("variation", f"an effect of {names}")
     where = f" in {names}" if len(fields) > 1 else ""
     correlation = np.corrcoef(x, effect)[0, 1]
@@ -107,6 +133,12 @@ def _describe(
     if shortest > np.ptp(x) / 2:
         return Phrase("trend", f"a curved trend{where}")
     return Phrase("variation", f"{texture} variation over {_amount(shortest, field, fields)}")
+
+
+def _doubt(part: LatentPosterior, rows: np.ndarray) -> float:
+    """The posterior variance of a term around its own mean, which no other could make up for."""
+    covariance = part.covariance(rows[:_FEW_ROWS])
+    return covariance.diagonal().mean() - covariance.mean()
 
 
 def _goes_on(parts: Sequence[LatentPosterior], rows: np.ndarray, k: int, direction: float) -> bool:
@@ -130,7 +162,7 @@ def _kind_of_term(leaves: Sequence[BaseKernel], fields: Sequence[Field]) -> str:
         return f"a cycle of {_periods(leaves, fields)}"
     if all(isinstance(leaf, Constant | Same) for leaf in leaves):
         return "an offset"
-    if isinstance(leaves[0], Linear):
+    if isinstance(leaves[0], Linear | DampedTrend):
         return "a trend"
     return "rough variation" if _is_rough(leaves) else "smooth variation"
 
@@ -149,6 +181,28 @@ def _jump(
     if size**2 <= max(part.gp.noise.variance, negligible):
         return Phrase("nothing", f"a jump at {at}, negligible")
     return Phrase("variation", f"a {'jump' if size > 0 else 'drop'} at {at}")
+
+
+def _special_days(
+    part: LatentPosterior, leaf: Calendar, fields: Sequence[Field], rows: np.ndarray
+) -> Phrase:
+    """Those whose effect is sure at their latest date, since a sample of rows may hold none."""
+    [k], rules = leaf.bound_columns, np.asarray(leaf.days)
+    names = np.array(calendar.names_of(rules))
+    rules, latest = rules[: len(names)], rows[rows[:, k].argmax()]
+    dates = calendar.occurrences(rules, calendar.turn_of(latest[k], rules) - np.c_[:7])
+    on_them = np.tile(latest, (len(names), 1))
+    on_them[:, k] = dates.max(axis=0)
+    mean, variance = part.mean_and_variance(on_them)
+    groups = [it for it in part.gp.kernel.leaves() if isinstance(it, Same)]
+    each = [str(fields[j].name) for same in groups for j in same.bound_columns]
+    if not (sure := names[mean**2 > _SURE * variance].tolist()):
+        return Phrase(
+            "nothing", f"special days{f' for each {_listed(each)}' * bool(each)}, negligible"
+        )
+    days = _listed(calendar.in_brief(sure, leaf.per))
+    text = f"special days for each {_listed(each)}" if each else f"an effect of {days}"
+    return Phrase("variation", text, _DAYS_IN["year"] * (leaf.per != "day"))
 
 
 def _cycle(leaves: Sequence[BaseKernel], fields: Sequence[Field], spans: np.ndarray) -> str:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from gpbo.core.kernel import Entry
-from gpbo.core.likelihoods.heavy_tailed import without_tails
 from gpbo.core.units import NEVER_LEARNED
 from gpbo.estimators.fitting.methods import METHODS
 from gpbo.estimators.state import FittedState
@@ -26,7 +25,7 @@ def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
     for label, limit in zip(("floor", "ceiling"), gp.warp.limits, strict=True):
         if np.isfinite(limit):
             rows[f"target_{label}"] = (float(limit), name, "no prediction passes it")
-    if getattr(without_tails(gp.likelihood), "step", 0):
+    if gp.likelihood.step:
         rows["target_step"] = (1.0, name, "counts: quantiles and samples are whole")
     if tails := gp.likelihood.tails:
         note = "0 would be Gaussian, and 0.3 is about a t with 8 degrees of freedom"
@@ -44,7 +43,9 @@ def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
 def describe_outliers(state: FittedState) -> str:
     """Which rows were left out, and what that does to the mean."""
     y, rows = state.require_training("").rows.y, state.outliers
-    named = ", ".join(f"{y[row]:g} in row {row}" for row in rows[:_NAMED_ROWS])
+    named = ", ".join(
+        f"{y[row]:g} in row {state.given_positions[row]}" for row in rows[:_NAMED_ROWS]
+    )
     return (
         f"{len(rows):,} value(s) of {state.target_name!r} look like recording errors, and were "
         f"left out: {named}{', ...' * (len(rows) > _NAMED_ROWS)}. The mean is "
@@ -56,6 +57,7 @@ def describe_outliers(state: FittedState) -> str:
 def _noise_note(state: FittedState, is_fixed: bool) -> str:
     notes = ["fixed"] * bool(is_fixed) + ["beyond y_std"] * (state.typical_y_std > 0)
     noise = state.mode.gp.noise
+    notes += ["of the median row; each series has its own"] * bool(noise.scale)
     if (uneven := noise.heteroscedasticity) is not None and uneven.weights.any():
         used = [np.flatnonzero(row) for row in uneven.directions[uneven.weights != 0]]
         names = [str(state.fields[k[0]].name) if len(k) == 1 else "the prediction" for k in used]

@@ -9,7 +9,9 @@ import pandas as pd
 
 from gp_progress import progress_bar
 from gpbo.core.solvers.state_space import timeline_of
-from gpbo.estimators.reports.folds import TIME_MATTERS, folds_of, leading_date, seen_by
+from gpbo.estimators.columns.table import Table
+from gpbo.estimators.reports.folds import TIME_MATTERS, Fold, folds_of, leading_date, seen_by
+from gpbo.estimators.reports.naive import SeasonalNaive
 from gpbo.estimators.settings import Settings
 from gpbo.estimators.state import FittedState
 from gpbo.estimators.training import train
@@ -23,7 +25,7 @@ class Checked:
     positions: np.ndarray  # in the training table, or in the user's test rows
     rows: np.ndarray
     y: np.ndarray
-    baseline: np.ndarray  # the mean, or the classes' frequencies, in the rows that were fitted
+    baseline: np.ndarray  # the fitted rows' mean, classes' frequencies or seasonal naive forecast
     folds: list[Any]
 
 
@@ -44,7 +46,7 @@ class CheckedValues(Checked):
         return np.concatenate([f.normal_scores(y) for f, y in zip(self.folds, parts, strict=False)])
 
     def scores(self) -> pd.Series:
-        """Beside the error of always predicting the training mean."""
+        """Beside the baseline's error."""
         (low, high), y, mean = self.interval(0.95), self.y, self.mean()
         rmse, baseline = (np.sqrt(np.mean((y - it) ** 2)) for it in (mean, self.baseline))
         return pd.Series(
@@ -87,40 +89,58 @@ class CheckedClasses(Checked):
         return pd.Series(scores)
 
 
-def on_test_rows(state: FittedState, rows: np.ndarray, y: np.ndarray, y_std: Any = None) -> Any:
-    """The model as it is, on the user's own held-out rows."""
+def on_test_rows(
+    state: FittedState,
+    rows: np.ndarray,
+    y: np.ndarray,
+    y_std: Any = None,
+    naive: SeasonalNaive | None = None,
+) -> Any:
+    """The model as it is, on rows that it has not seen."""
     kind, baseline = CheckedValues, np.full(len(y), state.target_mean)
     if len(state.classes):
         counts = np.maximum(state.counts, 0.5)  # a fold may lack a class
         kind, baseline = CheckedClasses, np.tile(counts / counts.sum(), (len(y), 1))  # type: ignore[assignment]
+    elif naive:
+        baseline = np.nan_to_num(naive.predict(state, rows), nan=state.target_mean)
     folds = [state.predictive(rows, y_std=y_std)]
     return kind("held out", np.arange(len(y)), rows, y, baseline, folds)
 
 
+def naive_along_dates(state: FittedState) -> SeasonalNaive | None:
+    """If the model is of series."""
+    timeline = None if len(state.classes) else timeline_of(state.kernel)
+    if timeline and state.fields[timeline.time].is_date and state.training:
+        return SeasonalNaive.of(state, timeline)
+    return None
+
+
 def by_refitting(settings: Settings, state: FittedState, relevance: np.ndarray, split: str) -> Any:
     """The whole fit again on each fold of the training rows."""
-    table, date = state.table("Validation by refitting"), leading_date(state.fields, relevance)
-    timeline = None if len(state.classes) else timeline_of(state.mode.gp.kernel)
-    if has_own_terms := bool(timeline and state.fields[timeline.time].is_date):
-        date = timeline and timeline.time
+    table, naive = state.table("Validation by refitting"), naive_along_dates(state)
+    date = naive.timeline.time if naive else leading_date(state.fields, relevance)
     if split == "auto":
         matters = date is not None and (
-            relevance[date] > TIME_MATTERS or (has_own_terms and _outweighs_noise(state, date))
+            relevance[date] > TIME_MATTERS or (naive and _outweighs_noise(state, date))
         )
         split = "forward" if matters and state.has_structure else "random"
     times = None if date is None else state.require_training("").rows.X[:, date]
     folds = folds_of(split, (table.y * bool(len(table.classes))).astype(int), times)
+    return on_folds(settings, table, folds, split, naive if split == "forward" else None)
 
+
+def on_folds(
+    settings: Settings, table: Table, folds: list[Fold], split: str, naive: SeasonalNaive | None
+) -> Any:
+    """Each from a fit of its own."""
     parts = []
     for fitted, tested in progress_bar(folds, description="folds", enabled=settings.progress):
         X, y, y_std = seen_by(table.X, fitted), table.y, table.y_std
         refit = train(settings, table._replace(X=X[fitted], y=y[fitted], y_std=y_std[fitted]))
-        parts.append(on_test_rows(refit, X[tested], y[tested], y_std[tested]))
+        parts.append(on_test_rows(refit, X[tested], y[tested], y_std[tested], naive))
     tested = np.concatenate([tested for _, tested in folds])
-    baseline, predicted = (
-        np.concatenate([it.baseline for it in parts]),
-        [it.folds[0] for it in parts],
-    )
+    baseline = np.concatenate([it.baseline for it in parts])
+    predicted = [it.folds[0] for it in parts]
     return type(parts[0])(split, tested, table.X[tested], table.y[tested], baseline, predicted)
 
 

@@ -12,14 +12,14 @@ from gpbo.core.solvers.state_space import Timeline
 from gpbo.estimators.series.seasons import group_codes
 
 _STANDS_OUT = 6.0  # standard deviations
-_MAX_SHIFTS = 3
+_MAX_SHIFTS, _SURROUNDINGS = 3, 41  # the second in rows
 _AGREEMENT = 0.3  # as a share of the error
 
 
 def find_change_points(X: np.ndarray, weighted: np.ndarray, timeline: Timeline) -> list[float]:
     """The times of the clearest steps, each midway between two rows.
 
-    `weighted` are the held-out errors over their variances.
+    `weighted` are the held-out errors over their variances, in units of each series' own size.
     """
     order = timeline.order(X)
     times, series = X[order, timeline.time], group_codes(X[order], timeline.series)
@@ -27,7 +27,10 @@ def find_change_points(X: np.ndarray, weighted: np.ndarray, timeline: Timeline) 
     after = 1 + np.flatnonzero((np.diff(times) > 0) & (np.diff(series) == 0))
     if not len(after) or not (typical := 1.48 * np.median(np.abs(onward[after]))):
         return []
-    evidence = np.abs(onward[after]) / typical
+    # Where the noise grows with the level, a step must stand out from its own surroundings too.
+    sizes = pd.Series(np.abs(onward[after]))
+    local = 1.48 * sizes.rolling(_SURROUNDINGS, center=True, min_periods=1).median()
+    evidence = (sizes / local.clip(lower=typical)).to_numpy()
     stretches, count = label(evidence > _STANDS_OUT / 2)
     tops = [k for (k,) in maximum_position(evidence, stretches, np.arange(1, count + 1))]
     peaks = pd.Series(evidence[tops], (times[after[tops]] + times[after[tops] - 1]) / 2)

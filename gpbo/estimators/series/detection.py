@@ -8,14 +8,18 @@ import pandas as pd
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.forecast_kernel import ForecastKernel
+from gpbo.estimators.series.many_series import ManySeries
 from gpbo.estimators.series.seasons import group_codes, seasons_in
+from gpbo.estimators.series.special_days import MAX_DAYS, period_of_rows, special_days
 from gpbo.estimators.structure.default_kernel import DefaultKernel
 from gpbo.estimators.structure.periods import calendar_seasons
 from gpbo.tables.fields import Field
+from kernels import Calendar
 
 _LEAST_DATES, _LEAST_NUMBERS = 4, 16  # distinct ones
 _MORE_CELLS = 1.2  # pairs of a time and a series, for one more label to be of use
 _SMOOTHER = 0.8
+_SERIES_ALONE, _MOST_LEVELS = 32, 32
 
 
 def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
@@ -31,10 +35,36 @@ def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
     rest = [k for k in range(len(fields)) if k != timeline.time and np.ptp(X[:, k])]
     rest = [] if all(k in timeline.series and fields[k].categories for k in rest) else rest
     kernels = DefaultKernel.candidates(X, problem.columns, rest) if rest else [None]
-    return [
-        ForecastKernel(timeline, problem.columns, seasons, is_date, spacing, others)
-        for others in kernels
-    ]
+    days = _calendar(problem, timeline, rest) if is_date else None
+    reading = timeline, problem.columns, seasons, days, is_date, spacing
+    if not timeline.series:
+        return [ForecastKernel(*reading, others) for others in kernels]
+    labels, y = X[problem.has_value][:, timeline.series], problem.y[problem.has_value]
+    return [ManySeries(*reading, others, labels, y) for others in kernels]
+
+
+def _calendar(problem: Problem, timeline: Timeline, others: Sequence[int]) -> Calendar | None:
+    """The special days of all series together, and those of some alone."""
+    X, y = problem.X[problem.has_value], problem.y[problem.has_value]
+    if not (per := period_of_rows(problem.X[:, timeline.time])):
+        return None
+    series = group_codes(X, timeline.series)
+    if y.min() >= 0 and y.any():  # where effects multiply
+        y = np.log(y + np.quantile(y[y > 0], 0.05) * (y.min() == 0))
+    z = y - pd.Series(y).groupby(series).transform("mean").to_numpy()
+    z /= np.sqrt(pd.Series(z**2).groupby(series).transform("mean").to_numpy() + 1e-300)
+    inputs = [np.empty((len(y), 0))]
+    for k in set(others) - set(timeline.series):
+        levels = np.arange(1, min(problem.columns[k].n_levels, _MOST_LEVELS))
+        inputs.append(X[:, [k]] == levels if len(levels) else X[:, [k]])
+    rows, count = (X[:, timeline.time], z, np.hstack(inputs)), 1 + series.max()
+    found = special_days(*rows, per)
+    alone = np.linspace(0, count, min(count, _SERIES_ALONE) * (count > 1), False, dtype=int)
+    for code in alone:
+        for name, odds in special_days(*(it[series == code] for it in rows), per).items():
+            if odds > np.log(len(alone)):  # each is one more chance of a false find
+                found.setdefault(name, odds)
+    return Calendar(days=list(found)[:MAX_DAYS], per=per) if found else None
 
 
 def _clocks(X: np.ndarray, fields: Sequence[Field]) -> list[int]:

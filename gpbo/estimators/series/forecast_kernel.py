@@ -12,17 +12,17 @@ import numpy as np
 
 from gpbo.core.hyperparameters import Hyperparameter, Unit, resolved
 from gpbo.core.kernel import Product, Sum
-from gpbo.core.priors import BetaPrime, Normal, StudentT
+from gpbo.core.priors import BetaPrime, StudentT
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.core.units import Column, sized
 from gpbo.estimators.series.seasons import seasons_in
 from gpbo.estimators.structure.default_kernel import DefaultKernel
 from gpbo.estimators.structure.interface import Structure
 from gpbo.estimators.structure.periods import Season
-from kernels import BaseKernel, Constant, Cycle, Kernel, Linear, Matern, Same, Step
+from kernels import BaseKernel, Calendar, Constant, Cycle, DampedTrend, Kernel, Matern, Step
 
 
-class _TermPrior(NamedTuple):
+class TermPrior(NamedTuple):
     """A term's typical share of the variance, what it pays to vanish, and how long it remembers."""
 
     share: float
@@ -32,18 +32,18 @@ class _TermPrior(NamedTuple):
 
 
 # Chosen for forecasts of the development series in benchmarks/series/sets.py.
-_TREND = _TermPrior(0.25, 0.5)
-_LEVEL = _TermPrior(0.7, 0.75, 0.85, 0.7)
-_SWINGS = _TermPrior(0.25, 0.7, 4.5, 0.75)
-_RIPPLES = _TermPrior(0.03, 0.4, 2.5, 0.75)
-_CYCLE = _TermPrior(0.09, 0.4)
-_DRIFT = _TermPrior(
-    0.17, 0.35, 12.0, 0.7
-)  # its share, like the next, is of the cycle's steady part
-_WEEKDAYS = _TermPrior(0.3, 0.4)
-_OFFSET = _TermPrior(0.5, 0.4)
-_STEP = _TermPrior(1.0, 0.4)
-_SMOOTHNESS = Normal(np.log(1.5), 0.55)
+_TREND = TermPrior(0.5, 1.0, 3.0, 1.0)
+_LEVEL = TermPrior(1.0, 0.75, 2.0, 0.5)
+_SWINGS = TermPrior(0.05, 0.5, 1.0, 0.3)
+_RIPPLES = TermPrior(0.03, 0.4, 2.5, 0.75)
+_CYCLE = TermPrior(0.09, 0.4)
+# The next two shares are of the cycle's steady part.
+_DRIFT = TermPrior(0.17, 0.35, 12.0, 0.7)
+_WEEKDAYS = TermPrior(0.3, 0.4)
+_DAYS = TermPrior(0.5, 1.0)
+_STEP = TermPrior(1.0, 0.4)
+_SMOOTHNESS = StudentT(np.log(1.5), 0.55)
+_LONGEST = 100  # times a typical length: beyond, a trend would be lost in rounding
 _WEEKDAY_HARMONICS = 12
 _SAME_FREQUENCY = 2  # cycles over the whole range
 
@@ -55,6 +55,7 @@ class ForecastKernel(Structure):
     along: Timeline
     columns: Sequence[Column]
     seasons: list[Season]
+    days: Calendar | None
     periods_are_known: bool
     spacing: float  # between neighbouring times
     others: DefaultKernel | None
@@ -63,23 +64,33 @@ class ForecastKernel(Structure):
     def timeline(self) -> Timeline:
         return self.along
 
+    @property
+    def cycles(self) -> list[tuple[int, float]]:
+        return [(self.along.time, it.period) for it in self.seasons if self.periods_are_known]
+
     def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
         """The kernel for a target of this variance."""
-        spread = columns[self.timeline.time].spread
+        others = [self.others.learnable(columns, variance)] if self.others else []
+        return Sum.of(*self.terms(variance).values(), *others)
+
+    def terms(self, variance: float) -> dict[str, Kernel]:
+        """Those of one series, by name."""
+        spread = self.columns[self.timeline.time].spread
         span = spread * 12**0.5
-        trend = self._leaf(Linear(), variance=_may_vanish("slope", variance / spread**2, _TREND))
-        level = self._wandering(0.5, variance, span, _LEVEL)
-        swings = self._wandering(1.5, variance, np.sqrt(span * self.spacing), _SWINGS)
-        ripples = self._wandering(0.5, variance, self.spacing, _RIPPLES)
-        cycles = [self.cycle(season, variance) for season in self.seasons]
-        terms = [trend, level, swings, ripples, *cycles]
-        if self.timeline.series:
-            # The series share a trend, a level and steady cycles, and each departs from those.
-            same = _same_series(columns, self.timeline)
-            offset = self._leaf(Constant(), variance=_may_vanish("variance", variance, _OFFSET))
-            shared = [trend, level, *(cycle.leaves()[0] for cycle in cycles)]
-            terms = [*shared, *(term * same for term in [offset, *terms])]
-        return Sum.of(*terms, *([self.others.learnable(columns, variance)] if self.others else []))
+        terms = {
+            "trend": self._trend(variance / spread**2, span),
+            "level": self._wandering(0.5, variance, span, _LEVEL),
+            "swings": self._wandering(1.5, variance, np.sqrt(span * self.spacing), _SWINGS),
+            "ripples": self._wandering(0.5, variance, self.spacing, _RIPPLES),
+        }
+        terms |= {f"cycle {k}": self.cycle(it, variance) for k, it in enumerate(self.seasons)}
+        if self.days:
+            terms["days"] = self.leaf(self.days, variance=may_vanish("variance", variance, _DAYS))
+        return terms
+
+    def step_at(self, time: float, variance: float) -> Kernel:
+        """A jump of the level."""
+        return self.leaf(Step(at=time), variance=may_vanish("variance", variance, _STEP))
 
     def additions(self, X: Any, y: Any, variance: float) -> list[Kernel]:
         """Cycles off the calendar, and effects of the other inputs that change."""
@@ -97,7 +108,7 @@ class ForecastKernel(Structure):
 
     def cycle(self, season: Season, variance: float) -> Kernel:
         """A shape that repeats, part of which drifts. In a week, each day has its own shape too."""
-        steady = self._leaf(Constant(variance=1.0, fixed=["variance"]))
+        steady = self.leaf(Constant(variance=1.0, fixed=["variance"]))
         factor = steady + self._wandering(0.5, 1.0, season.period, _DRIFT)
         for day in self.seasons:
             if abs(season.period / day.period - 7) < 0.1:
@@ -106,35 +117,33 @@ class ForecastKernel(Structure):
                 season = season._replace(harmonics=3)
         return self._shape(season, variance, _CYCLE) * factor
 
-    def _shape(self, season: Season, variance: float, term: _TermPrior) -> Kernel:
+    def _shape(self, season: Season, variance: float, term: TermPrior) -> Kernel:
         fixed = ["period"] if self.periods_are_known else []
-        return self._leaf(
+        return self.leaf(
             Cycle(period=season.period, harmonics=season.harmonics, fixed=fixed),
-            variance=_may_vanish("variance", variance, term),
+            variance=may_vanish("variance", variance, term),
             smoothness=sized("number", np.exp(_SMOOTHNESS.centre), prior=_SMOOTHNESS),
         )
 
-    def _wandering(self, nu: float, variance: float, unit: float, term: _TermPrior) -> Kernel:
-        """It remembers at least one step, or it could pass for noise."""
+    def _trend(self, slope: float, span: float) -> Kernel:
+        variance, length = may_vanish("slope", slope, _TREND), self._length(span, _TREND)
+        return self.leaf(DampedTrend(), variance=variance, length_scale=length)
+
+    def _wandering(self, nu: float, variance: float, unit: float, term: TermPrior) -> Kernel:
+        size, length = may_vanish("variance", variance, term), self._length(unit, term)
+        return self.leaf(Matern(nu=nu), variance=size, length_scale=length)
+
+    def _length(self, unit: float, term: TermPrior) -> Hyperparameter:
+        """A term remembers at least one step, or it could pass for noise."""
         typical = max(unit * term.length, self.spacing)
         prior = StudentT(np.log(typical), term.doubt)
         length = sized("length", typical, prior=prior, column=self.timeline.time)
-        return self._leaf(
-            Matern(nu=nu),
-            variance=_may_vanish("variance", variance, term),
-            length_scale=replace(length, low=self.spacing),
-        )
+        return replace(length, low=self.spacing, high=_LONGEST * typical)
 
-    def _leaf(self, leaf: BaseKernel, **priors: Hyperparameter) -> BaseKernel:
-        return _along(leaf, self.columns, self.timeline, **priors)
-
-
-def step_at(time: float, columns: Sequence[Column], timeline: Timeline, variance: float) -> Kernel:
-    """A jump of the level, in each series by an amount of its own."""
-    step = _along(
-        Step(at=time), columns, timeline, variance=_may_vanish("variance", variance, _STEP)
-    )
-    return step * _same_series(columns, timeline) if timeline.series else step
+    def leaf(self, leaf: BaseKernel, **priors: Hyperparameter) -> BaseKernel:
+        """Along time, with these hyperparameters."""
+        inputs = None if len(self.columns) == 1 else (self.columns[self.timeline.time].name,)
+        return leaf.changed(inputs=inputs).with_hyperparameters(self.columns, 1).changed(**priors)
 
 
 def trimmed(kernel: Kernel, negligible: float) -> Kernel:
@@ -154,16 +163,6 @@ def trimmed(kernel: Kernel, negligible: float) -> Kernel:
     return Sum.of(*(trim(it) if isinstance(it, Product | Cycle) else it for it in kernel.terms()))
 
 
-def _along(
-    leaf: BaseKernel, columns: Sequence[Column], timeline: Timeline, **priors: Hyperparameter
-) -> BaseKernel:
-    inputs = None if len(columns) == 1 else (columns[timeline.time].name,)
-    return leaf.changed(inputs=inputs).with_hyperparameters(columns, 1).changed(**priors)
-
-
-def _same_series(columns: Sequence[Column], timeline: Timeline) -> Kernel:
-    return Same(inputs=[columns[k].name for k in timeline.series]).bound(columns)
-
-
-def _may_vanish(unit: Unit, whole: float, term: _TermPrior) -> Hyperparameter:
+def may_vanish(unit: Unit, whole: float, term: TermPrior) -> Hyperparameter:
+    """A term's variance, as a share of the `whole`."""
     return sized(unit, term.share * whole, prior=BetaPrime(term.share * whole, term.cost))

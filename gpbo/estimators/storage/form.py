@@ -12,10 +12,11 @@ import jax
 import numpy as np
 import pandas as pd
 
+from gpbo.core.groups import GroupFactors
 from gpbo.core.kernel import BaseKernel, Kernel
 from gpbo.core.likelihoods.classes import Classes
 from gpbo.core.likelihoods.gaussian import Gaussian, Heteroscedasticity
-from gpbo.core.likelihoods.heavy_tailed import HeavyTailed, without_tails
+from gpbo.core.likelihoods.heavy_tailed import HeavyTailed
 from gpbo.core.likelihoods.interface import Likelihood
 from gpbo.core.likelihoods.interval import Interval
 from gpbo.core.likelihoods.ordinal import OrderedClasses
@@ -49,7 +50,7 @@ _SCALARS = (
     *("from_frame", "target_name", "target_mean", "method", "log_likelihood", "structure"),
     *("noise", "typical_y_std", "converged", "n_iter", "n_rows"),
 )
-_ARRAYS = "counts", "order", "outliers", "reference_rows", "extent"
+_ARRAYS = "counts", "order", "outliers", "blanks", "reference_rows", "extent"
 _TRAINING = "X", "y", "known_variance", "gaps", "y_std"
 _SITES = "shift", "variance", "inflation", "offset"
 _WARP = "anchors", "shifts", "root", "limits"
@@ -71,7 +72,7 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
         "classes": state.classes.tolist(),
         "classes_dtype": state.classes.dtype.str,
         "warp": {name: np.asarray(value).tolist() for name, value in warp.items()},
-        "step": float(getattr(without_tails(gp.likelihood), "step", 0.0)),
+        "step": float(gp.likelihood.step),
         "tails": tails and {name: float(value) for name, value in tails._asdict().items()},
         "search": None if state.search is None else state.search.to_dict("list"),
     }
@@ -86,6 +87,8 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
     if uneven := gp.noise.heteroscedasticity:
         uneven = uneven._replace(weights=[noise.heteroscedasticity.weights for noise in noises])
         arrays |= {f"heteroscedasticity_{name}": it for name, it in uneven._asdict().items()}
+    if scale := gp.noise.scale:
+        arrays |= {f"noise_{name}": it for name, it in scale._asdict().items()}
     if not state.solver.keeps_rows:
         parts: list[Any] = [part for it in posteriors for part in parts_of(it)]
         summaries = [(*part.posterior[:2], part.inducing_chol) for part in parts]
@@ -140,6 +143,9 @@ def _gp(header: Header, arrays: Arrays, kernel: Kernel, index: int) -> GP:
         uneven = Heteroscedasticity._make(arrays[f"heteroscedasticity_{name}"] for name in names)
         uneven = uneven._replace(weights=uneven.weights[index])
     noise = Gaussian(arrays["noises"][index], uneven)
+    if "noise_factors" in arrays:
+        scale = GroupFactors._make(arrays[f"noise_{name}"] for name in GroupFactors._fields)
+        noise = noise._replace(scale=scale)
     return GP(_likelihood(header, arrays, noise, warp), kernel, warp, arrays["mean"]).settled()
 
 

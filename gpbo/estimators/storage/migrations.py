@@ -86,8 +86,15 @@ def _classifier_from_1(header: Header, arrays: Arrays) -> None:
         arrays["site_inflation"] = arrays["site_offset"] = 0 * y
 
 
+def _without_calendar(header: Header, arrays: Arrays) -> None:
+    """From a regressor's version 4 or a classifier's 2: no blank targets, and no cyclic noise."""
+    arrays["blanks"] = np.empty(0, int)
+    if "heteroscedasticity_starts" in arrays:
+        arrays["heteroscedasticity_periods"] = 0 * arrays["heteroscedasticity_starts"]
+
+
 # The first changes version 1, in place, into version 2, and so on.
 MIGRATIONS: dict[str, list[Callable[[Header, Arrays], None]]] = {
-    REGRESSOR: [_regressor_from_1, _regressor_from_2, _regressor_from_3],
-    CLASSIFIER: [_classifier_from_1],
+    REGRESSOR: [_regressor_from_1, _regressor_from_2, _regressor_from_3, _without_calendar],
+    CLASSIFIER: [_classifier_from_1, _without_calendar],
 }

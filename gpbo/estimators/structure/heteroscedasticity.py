@@ -1,7 +1,7 @@
 """Whether the noise's variance changes with the inputs, and along which.
 
-Each candidate is a few features of one input, or of the predicted value. It is judged by the
-marginal likelihood of a log-linear model for the variance of the held-out errors.
+Each candidate is a few features of one input, of a cycle's phase or of the predicted value. It is
+judged by the marginal likelihood of a log-linear model for the variance of the held-out errors.
 Only a candidate that beats the odds against it enters the GP, so even noise pays nothing.
 """
 
@@ -34,15 +34,17 @@ def find_heteroscedasticity(
     predicted: np.ndarray,
     errors: np.ndarray,
     doubt: float,
+    cycles: Sequence[tuple[int, float]],
 ) -> Heteroscedasticity | None:
     """The best two candidates at most, for standardized errors under constant noise.
 
-    The first must also overcome `doubt`, in nats.
+    The first must also overcome `doubt`, in nats. `cycles` are inputs, each with a period.
     """
     squares = np.minimum(np.abs(errors), _LARGEST_ERROR) ** 2
     if len(X) < 2 * _PIECES or not np.ptp(squares):
         return None
-    candidates, chosen = list(_candidates(X, columns, predicted)), list[Heteroscedasticity]()
+    candidates = list(_candidates(X, columns, predicted, cycles))
+    chosen: list[Heteroscedasticity] = []
     odds = np.full(len(candidates), _ODDS - np.log(max(len(candidates), 1)))
     while candidates and len(chosen) < _FEATURES // _PIECES:
         judged = [_evidence(candidate.features(X), squares) for candidate in candidates]
@@ -55,14 +57,18 @@ def find_heteroscedasticity(
 
 
 def _candidates(
-    X: np.ndarray, columns: Sequence[Column], predicted: np.ndarray
+    X: np.ndarray,
+    columns: Sequence[Column],
+    predicted: np.ndarray,
+    cycles: Sequence[tuple[int, float]],
 ) -> Iterator[Heteroscedasticity]:
     """For a category its commonest levels; for a number one ramp, and a ramp for each sixth."""
 
     def candidate(
-        direction: np.ndarray, starts: np.ndarray, ends: np.ndarray
+        direction: np.ndarray, starts: np.ndarray, ends: np.ndarray, period: float = 0.0
     ) -> Heteroscedasticity:
-        raw = Heteroscedasticity(np.tile(direction, (len(starts), 1)), starts, ends, 0.0, None)
+        directions, periods = np.tile(direction, (len(starts), 1)), np.full(len(starts), period)
+        raw = Heteroscedasticity(directions, starts, ends, periods, 0.0, None)
         return raw._replace(centres=raw.features(X).mean(axis=0))
 
     numeric = np.array([not column.n_levels for column in columns])
@@ -83,6 +89,10 @@ def _candidates(
             yield candidate(direction, knots[:1], knots[-1:])
         if len(knots) > 2:
             yield candidate(direction, knots[:-1], knots[1:])
+    for k, period in cycles:
+        knots = np.unique(np.quantile(X[:, k] % period, np.linspace(0.02, 0.98, _PIECES + 1)))
+        if len(knots) > 1:
+            yield candidate(axes[k], knots[:-1], knots[1:], period)
 
 
 def _evidence(features: np.ndarray, squares: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -107,7 +117,7 @@ def _evidence(features: np.ndarray, squares: np.ndarray) -> tuple[float, np.ndar
 
 def _learnable(chosen: list[Heteroscedasticity], d: int) -> Heteroscedasticity:
     used = sum(len(it.starts) for it in chosen)
-    unused = Heteroscedasticity(np.zeros((_FEATURES - used, d)), *np.zeros((4, _FEATURES - used)))
+    unused = Heteroscedasticity(np.zeros((_FEATURES - used, d)), *np.zeros((5, _FEATURES - used)))
     whole = Heteroscedasticity._make(map(np.concatenate, zip(*chosen, unused, strict=True)))
     weights = Hyperparameter(
         whole.weights,

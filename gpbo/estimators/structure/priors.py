@@ -58,9 +58,9 @@ def prior_gp(problem: Problem, structure: Structure, target: Target) -> GP:
     if settings.adapts_noise and problem.is_mostly_tied:
         least = _TRACE_OF_NOISE * target.variance  # or the ties would be a spike of no width
         variance = replace(variance, low=np.minimum(least, variance.value))
-    noise = Gaussian(
-        variance, homoscedastic(len(problem.columns)) if settings.adapts_noise else None
-    )
+    noise = Gaussian(variance)
+    if settings.adapts_noise:
+        noise = Gaussian(variance, homoscedastic(len(problem.columns)), structure.noise_scale)
     return with_priors(GP(noise, kernel, target.warp, target.mean), problem)
 
 

@@ -1,0 +1,85 @@
+"""Among many series, how large each term and the noise are in each: partial pooling.
+
+Every factor has a heavy-tailed prior around the series' size. A long series thus gets the model
+that it would get alone, and a short one that of its peers. The series are fitted in batches, each
+of which is enough to show what they share. The first also settles the common hyperparameters, and
+the others are then independent, so that joblib can spread them.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from gpbo.core.groups import factors_at
+from gpbo.core.hyperparameters import Hyperparameter, flat, resolved, with_values
+from gpbo.core.inference import maximize
+from gpbo.core.kernel import Product, Sum
+from gpbo.core.priors import StudentT
+from gpbo.core.process import GP, Rows
+from gpbo.core.runtime import float64
+from gpbo.core.solvers.interface import Solver
+from gpbo.core.units import sized
+from gpbo.estimators.fitting.fit import Fit
+from kernels import Kernel, Same, Scale
+
+_BATCH_ROWS, _LATEST_ROWS = 6144, 512  # the second of each series
+_UNLIKE = 0.4  # the prior's scale, for a factor's logarithm
+_TOLERANCE, _MAX_ITER = 5e-4, 40
+
+
+def with_own_scales(fit: Fit) -> Fit:
+    """A fit of one series, or of a table, stays as it is."""
+    if not (scale := fit.gp.noise.scale) or not (timeline := fit.structure.timeline):
+        return fit
+    rows, count = fit.rows, len(scale.groups)
+    series = factors_at(rows.X @ scale.selector, scale.groups, np.arange(count + 1))
+    ages = pd.Series(rows.X[:, timeline.time]).groupby(series).rank("first", ascending=False)
+    is_late = ages.to_numpy() <= max(_LATEST_ROWS, _BATCH_ROWS // count)
+    # Dealt out like cards, so that the first batch is typical and all are about as large.
+    turns = np.argsort(np.argsort(np.bincount(series[is_late], minlength=count), kind="stable"))
+    batches = np.r_[turns % min(-(-is_late.sum() // _BATCH_ROWS), count), -1]
+
+    def task(gp: GP, batch: int) -> tuple[GP, Solver, Rows]:
+        free = _with_factors(gp, lambda it: replace(it, free=batches == batch))
+        return free, fit.solver, rows.take(is_late & (batches[series] == batch))
+
+    gp = _optimized(*task(_with_factors(fit.gp, _learnable), 0))
+    held = jax.tree.map(_held, gp, is_leaf=lambda it: isinstance(it, Hyperparameter))
+    tasks = (delayed(_optimized)(*task(held, it)) for it in range(1, batches.max() + 1))
+    values = flat(gp).value
+    for other in map(flat, Parallel(fit.problem.settings.n_jobs, return_as="generator")(tasks)):
+        values[other.free] = other.value[other.free]
+        fit.problem.report_progress()
+    return replace(fit, gp=_with_factors(with_values(gp, values), resolved))
+
+
+def _optimized(gp: GP, solver: Solver, rows: Rows) -> GP:
+    with float64():
+        return maximize(gp, solver, rows, tolerance=_TOLERANCE, max_iter=_MAX_ITER).gp
+
+
+def _with_factors(gp: GP, change: Callable[[Any], Any]) -> GP:
+    """Those of the noise and of the series' own terms. Free loadings on shared ones overfit."""
+
+    def changed(term: Kernel) -> Kernel:
+        match getattr(term, "parts", ()):
+            case *rest, Same() as same, Scale() as scale if same.inputs == scale.inputs:
+                return Product.of(*rest, same, scale.changed(factors=change(scale.factors)))
+        return term
+
+    noise = gp.noise.scale._replace(factors=change(gp.noise.scale.factors))
+    return gp._replace(kernel=Sum.of(*map(changed, gp.kernel.terms()))).with_noise(scale=noise)
+
+
+def _learnable(factors: Any) -> Hyperparameter:
+    return sized("number", np.array(factors), prior=StudentT(np.log(factors), _UNLIKE))
+
+
+def _held(node: Any) -> Any:
+    is_number = isinstance(node, Hyperparameter)
+    return replace(node, free=np.zeros_like(node.free)) if is_number else node

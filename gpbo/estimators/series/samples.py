@@ -1,0 +1,36 @@
+"""Which rows of a long series its hyperparameters are fitted to.
+
+Unbroken runs show what changes quickly, and scattered rows what changes slowly. The latest rows
+are always among them, since a forecast goes on from there.
+"""
+
+import numpy as np
+
+from gpbo.core.solvers.state_space import Timeline
+from gpbo.estimators.problem import Problem
+from gpbo.estimators.series.seasons import group_codes
+
+_FEW_SERIES = 8
+_RUNS, _RUN_ROWS, _SCATTERED_ROWS = 6, 1024, 2048
+
+
+def sample_along(problem: Problem, timeline: Timeline, size: int) -> np.ndarray:
+    """For a first fit. Of many series it takes a few, since a row of each would show no course."""
+    codes = group_codes(problem.X, timeline.series)
+    count = max(_FEW_SERIES, -(-size * (1 + codes.max()) // len(problem)))
+    rows = problem.rng.permutation(
+        np.flatnonzero(problem.rng.permutation(1 + codes.max())[codes] < count)
+    )
+    by_time = np.argsort(problem.X[rows, timeline.time], kind="stable")[-size // 2 :]
+    return np.r_[rows[by_time], np.delete(rows, by_time)][:size]
+
+
+def runs_along(problem: Problem, timeline: Timeline) -> np.ndarray:
+    """For the last one."""
+    order, n = timeline.order(problem.X), len(problem)
+    if n <= _RUNS * _RUN_ROWS + _SCATTERED_ROWS:
+        return np.arange(n)
+    starts = np.linspace(0, n - _RUN_ROWS, _RUNS).astype(int)
+    runs = order[starts[:, None] + np.arange(_RUN_ROWS)].ravel()
+    others = problem.rng.choice(np.delete(np.arange(n), runs), _SCATTERED_ROWS, replace=False)
+    return np.r_[runs, others]
