@@ -27,7 +27,6 @@ __all__ = [
     "Calendar",
     "Constant",
     "Cycle",
-    "DampedTrend",
     "Kernel",
     "Linear",
     "Matern",
@@ -183,47 +182,6 @@ class Cycle(BaseKernel, built_in=True):
         phase = jnp.fmod(x, period) / period  # a remainder is exact, however far x is from zero
         angles = 2 * jnp.pi * orders * phase
         return jnp.hstack([jnp.cos(angles), jnp.sin(angles)])
-
-
-class DampedTrend(BaseKernel, built_in=True):
-    """A trend whose slope has this `variance`, and is forgotten over ℓ, while its level stays.
-
-    So growth may bend, level off or resume. It is 0 at the `center`, and `Linear` for a long ℓ:
-    g(x − center) + g(z − center) − g(x − z), with g(r) = variance · ℓ² (|r|/ℓ − 1 + e^(−|r|/ℓ)).
-    """
-
-    takes_categories = False
-
-    variance: Value = parameter("slope")
-    length_scale: Value = parameter("length")
-    center: Value = parameter("location")
-
-    def bound(self, columns: Sequence[Column]) -> Self:
-        return _on_one_input(super().bound(columns))
-
-    def covariance(self, X1: Array, X2: Array) -> Array:
-        return self._g(X1 - self.center) + self._g(X2 - self.center).T - self._g(X1 - X2.T)
-
-    def diagonal(self, X: Array) -> Array:
-        return 2 * self._g(self.chosen_inputs(X) - jnp.asarray(self.center))[:, 0]
-
-    def decay(self) -> Decay:
-        return Decay(-self._size(), self.length_scale, 1.0, (1,))
-
-    def n_features(self) -> int:
-        return 2
-
-    def outer_factors(self, X: Array) -> tuple[Array, Array]:
-        x = self.chosen_inputs(X) - jnp.asarray(self.center)
-        g, ramp, ones = self._g(x), self._size() * x / jnp.asarray(self.length_scale), 1 + 0 * x
-        return jnp.hstack([g - ramp + self._size(), ones]), jnp.hstack([ones, g + ramp])
-
-    def _size(self) -> Array:
-        return jnp.asarray(self.variance) * jnp.asarray(self.length_scale) ** 2
-
-    def _g(self, lags: Array) -> Array:
-        r = jnp.abs(lags) / jnp.asarray(self.length_scale)
-        return self._size() * (r + jnp.expm1(-r))
 
 
 class Step(BaseKernel, built_in=True):

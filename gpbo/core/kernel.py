@@ -426,19 +426,15 @@ class BaseKernel(_FrozenPytree, Kernel):
         return jax.vmap(lambda x: self.matrix(x[None], x[None])[0, 0])(X)
 
     def n_features(self) -> int:
-        """How many columns a bound kernel's `outer_factors` have; 0 if it has none."""
+        """How many `features` a bound kernel has; 0 if no finite number of them gives it."""
         return 0
 
     def features(self, X: Array) -> Array:
         """The (n, n_features) matrix Φ for which the covariance is Φ Φᵀ."""
         raise NotImplementedError
 
-    def outer_factors(self, X: Array) -> tuple[Array, Array]:
-        """L and R, for which L(x) · R(z) is the covariance of x ≥ z, beside that of any `decay`."""
-        return (features := self.features(X)), features
-
     def decay(self) -> Decay | None:
-        """The part of a bound kernel that is a `Decay` along its only input, if any."""
+        """A bound kernel as a `Decay` along its only input, if it is one."""
         return None
 
     def __repr__(self) -> str:

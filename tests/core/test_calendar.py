@@ -5,17 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.tseries import holiday, offsets
-from scipy.integrate import dblquad
 
 from gpbo.core import calendar
 from gpbo.core.hyperparameters import resolved
-from gpbo.core.process import GP, Rows
 from gpbo.core.likelihoods.gaussian import Gaussian
+from gpbo.core.process import GP, Rows
 from gpbo.core.solvers.along_time import AlongTime
 from gpbo.core.solvers.exact import Exact
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.core.units import plain_columns
-from kernels import Calendar, DampedTrend, Same, Scale
+from kernels import Calendar, Matern, Same, Scale
 
 DATES = pd.date_range("1965", "2040-12-31")
 SPAN = DATES[0], DATES[-1]
@@ -83,18 +82,6 @@ def test_a_calendar_keeps_its_names_and_refuses_others():
         Calendar(days=["Christmas"])
 
 
-def test_a_damped_trend_is_the_integral_of_an_ornstein_uhlenbeck_slope():
-    kernel, x = DampedTrend(variance=2.0, length_scale=1.5, center=1.0), np.array([[-1.0], [4.0]])
-    with jax.enable_x64():
-        found = np.asarray(kernel(x, x, [0.1, 2.0, 1.5]))
-
-    def slopes(s, t):
-        return 2 * np.exp(-abs(s - t) / 1.5)
-
-    expected = [[dblquad(slopes, 1, a, 1, b, epsabs=1e-4)[0] for a in x[:, 0]] for b in x[:, 0]]
-    np.testing.assert_allclose(found, expected, rtol=1e-3)
-
-
 @pytest.mark.parametrize("count", [3, 1500])
 def test_a_scale_finds_each_group_and_gives_new_ones_the_last_factor(count):
     groups = np.c_[np.arange(count) % 7, 10**9 + np.arange(count) // 7][::-1]
@@ -107,7 +94,7 @@ def test_a_scale_finds_each_group_and_gives_new_ones_the_last_factor(count):
 def test_the_solver_along_time_is_exact_for_these_kernels():
     rng = np.random.default_rng(0)
     X = np.c_[np.tile(np.arange(300.0), 2), np.repeat([0.0, 1], 300)]
-    kernel = DampedTrend(inputs=[0], variance=0.01, length_scale=40.0, center=100.0)
+    kernel = Matern(inputs=[0], nu=1.5, length_scale=40.0)
     kernel *= Same(inputs=[1]) * Scale(inputs=[1], groups=[[0], [1]], factors=[1, 3, 2])
     kernel += Calendar(inputs=[0], days=["1st day of each month"], variance=4.0)
     gp = GP(Gaussian(0.5), resolved(kernel.learnable(plain_columns(2))))

@@ -80,7 +80,12 @@ def test_batches_give_the_same_model_in_processes_and_on_dask(unlike, monkeypatc
     monkeypatch.setattr(own_scales, "_BATCH_ROWS", 70)
     serial = GPRegressor().fit(*unlike).forecast(1)
     pd.testing.assert_frame_equal(GPRegressor(n_jobs=2).fit(*unlike).forecast(1), serial)
-    local = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    local = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with Client(**local) as client, joblib.parallel_config("dask"):
         pd.testing.assert_frame_equal(GPRegressor(n_jobs=-1).fit(*unlike).forecast(1), serial)
         assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 0

@@ -31,7 +31,7 @@ def test_a_peak_in_every_december_returns(years, usual, peak, seed):
         else np.random.default_rng(seed).poisson(truth)
     )
     model, mean = fitted(dates, y, -12)
-    np.testing.assert_allclose(mean, truth[-12:], rtol=0.15)
+    np.testing.assert_allclose(mean, truth[-12:], rtol=0.1, atol=4)
     assert "December" in model.description_
     assert not len(model.outliers_)
 
@@ -100,7 +100,7 @@ def test_a_flag_of_the_users_keeps_its_whole_effect_and_is_drawn():
 
 def test_the_spread_follows_the_weekday():
     dates = pd.date_range("2023-01-02", periods=287)
-    spread = np.where(dates.weekday == 5, 10, 1)
+    spread = np.where(dates.day_of_week == 5, 10, 1)
     model, _ = fitted(dates, spread * noise(287), 280)
     std = model.predict(pd.DataFrame({"date": dates[-7:]}), return_std=True)[1]
     np.testing.assert_allclose(std, spread[-7:], rtol=0.5)

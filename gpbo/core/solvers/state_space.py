@@ -84,8 +84,7 @@ class StateSpace:
         exact, carried = _split(self.kernel, self.timeline)
         parts = [] if exact is None else [_links(exact, X, start, end)]
         if carried is not None:
-            features = carried.matrix(X, self.Z) @ self.whitener.T
-            parts.append(_still(features, features))
+            parts.append(_still(carried.matrix(X, self.Z) @ self.whitener.T))
         return _stacked(parts)
 
     def of_term(self, term: Kernel) -> tuple[Self, np.ndarray]:
@@ -169,8 +168,9 @@ def _size(kernel: Kernel) -> int:
     if isinstance(kernel, Combination):
         return (sum if isinstance(kernel, Sum) else math.prod)(map(_size, kernel.parts))
     [leaf] = kernel.leaves()
-    decay = leaf.decay()
-    return 1 if leaf.is_indicator else leaf.n_features() + len(decay.coefficients if decay else ())
+    if decay := leaf.decay():
+        return len(decay.coefficients)
+    return 1 if leaf.is_indicator else leaf.n_features()
 
 
 def _links(kernel: Kernel, X: Array, start: Array, end: Array) -> Links:
@@ -180,14 +180,13 @@ def _links(kernel: Kernel, X: Array, start: Array, end: Array) -> Links:
     [leaf], first, last = kernel.leaves(), start[None], end[None]
     if leaf.is_indicator:
         return Links(leaf.matrix(X, first), leaf.matrix(last, first), leaf.matrix(X, last))
-    parts = [_still(*leaf.outer_factors(X))] if leaf.n_features() else []
     if decay := leaf.decay():
-        parts.append(_decaying(decay, *(leaf.chosen_inputs(rows) for rows in (X, first, last))))
-    return _stacked(parts)
+        return _decaying(decay, *(leaf.chosen_inputs(rows) for rows in (X, first, last)))
+    return _still(leaf.features(X))
 
 
-def _still(L: Array, R: Array) -> Links:
-    return Links(L, jnp.eye(L.shape[1]), R)
+def _still(features: Array) -> Links:
+    return Links(features, jnp.eye(features.shape[1]), features)
 
 
 def _decaying(decay: Decay, times: Array, start: Array, end: Array) -> Links:

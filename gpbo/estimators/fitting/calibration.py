@@ -1,9 +1,9 @@
 """The one correction between the model that was fitted and the one that predicts.
 
 It is for what the rows cannot show of themselves. A regressor's kernel, scale and limits were
-chosen on the rows that it is then sure of, and a log scale says nothing of how far it holds beyond
-them. A classifier's sites blur the differences between more than two latent functions, the more so
-the clearer the classes are.
+chosen on the rows that it is then sure of, a log scale says nothing of how far it holds beyond
+them, and a series meets change points that its past did not. A classifier's sites blur the
+differences between more than two latent functions, the more so the clearer the classes are.
 """
 
 from dataclasses import replace
@@ -18,6 +18,7 @@ from gpbo.core.predictive import Predictive
 from gpbo.estimators.fitting.fit import Fit
 
 _CHOICE_WIDTH = 4.0  # over the number of rows: what choosing on those same rows adds to the width
+_LATER_CHANGES = 1.3  # a factor on the function's variance, beyond a series' end
 _SHARPEST, _SHARPNESS_SCALE = 3.0, 0.3  # the second is its prior's, on the log scale
 # In e-folds. The function is trusted beyond the highest value by (this / its own deviation)².
 _TRUST, _WIDEST = 0.4, 1.5
@@ -32,12 +33,16 @@ class Calibration(NamedTuple):
     sharpness: float = 1.0  # a factor on the latent means: temperature scaling (Guo et al., 2017)
     highest: float | None = None  # of the values, on a scale that grows without bound
     doubts_limits: bool = False
+    time: int | None = None  # the input along which a forecast runs, if any
+    end: float = 0.0  # its last value
 
-    def applied(self, predictive: Any) -> Any:
-        """To a regressor's distribution, or a classifier's."""
+    def applied(self, predictive: Any, X: np.ndarray) -> Any:
+        """To a regressor's distribution at these rows, or a classifier's."""
         if isinstance(predictive, ClassPredictive):
             return predictive._replace(mean=self.sharpness * predictive.mean)
         variance, noise = self.widening**2 * np.array([predictive.variance, predictive.noise])
+        if self.time is not None:
+            variance *= np.where(X[:, self.time] > self.end, _LATER_CHANGES, 1.0)
         predictive = predictive._replace(variance=variance, noise=noise)
         if self.highest is not None:
             predictive = _near_the_data(predictive, self.highest)
@@ -49,12 +54,15 @@ def calibrate(fit: Fit) -> Calibration:
     settings, warp, n = fit.problem.settings, fit.gp.warp, int(fit.kept.sum())
     is_open = np.isfinite(warp.shifts[0]) and np.isinf(warp.shifts[1])
     is_chosen = settings.inference == "auto" and settings.adapts_noise and n > 1
+    timeline = fit.structure.timeline if is_chosen else None
     return Calibration(
         widening=1 + _CHOICE_WIDTH / n * is_chosen,
         highest=float(max(fit.inliers.y.max(), warp.anchors[0] + warp.shifts[0]))
         if is_open
         else None,
         doubts_limits=settings.target_range == "auto",
+        time=timeline.time if timeline else None,
+        end=float(fit.problem.X[:, timeline.time].max()) if timeline else 0.0,
     )
 
 

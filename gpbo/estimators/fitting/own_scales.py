@@ -28,8 +28,8 @@ from gpbo.estimators.fitting.fit import Fit
 from kernels import Kernel, Same, Scale
 
 _BATCH_ROWS, _LATEST_ROWS = 6144, 512  # the second of each series
-_UNLIKE = 0.4  # the prior's scale, for a factor's logarithm
-_TOLERANCE, _MAX_ITER = 5e-4, 40
+_UNLIKE = 0.6  # the prior's scale, for a factor's logarithm
+_TOLERANCE, _MAX_ITER = 2e-4, 40
 
 
 def with_own_scales(fit: Fit) -> Fit:

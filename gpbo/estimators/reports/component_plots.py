@@ -27,7 +27,7 @@ from gpbo.estimators.reports.drawing import (
 )
 from gpbo.estimators.reports.explanation import WORTH_NAMING, Phrase
 from gpbo.estimators.state import FittedState
-from kernels import Calendar, Constant, Scale
+from kernels import Calendar, Constant, Same, Scale
 
 _MAX_INPUTS = 4
 
@@ -78,8 +78,8 @@ def draw_panel(ax: Axes, state: FittedState, panel: Panel, level: float, is_labe
 
 
 def _inputs_of(term: Kernel) -> set[int]:
-    """A constant is bound to some too, and a scale only sizes the rest."""
-    leaves = [leaf for leaf in term.leaves() if not isinstance(leaf, Constant | Scale)]
+    """Those along which it varies, which no constant and no factor for groups does."""
+    leaves = [leaf for leaf in term.leaves() if not isinstance(leaf, Constant | Same | Scale)]
     return {k for leaf in leaves for k in leaf.bound_columns}
 
 

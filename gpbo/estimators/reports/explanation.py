@@ -15,7 +15,6 @@ from kernels import (
     Calendar,
     Constant,
     Cycle,
-    DampedTrend,
     Linear,
     Matern,
     Periodic,
@@ -36,7 +35,6 @@ _TIME_WORDS = (*_DAYS_IN, "month", "week")
 WORTH_NAMING = 0.05  # of a term's relevance
 _MONOTONE = 0.9  # correlation with the input
 _SURE = 2.0  # the least variance of a term's mean, over that of what is unknown of it
-_FEW_ROWS = 64
 _FINEST = 2e-5  # of the variance: even without noise, a reader cares for nothing finer
 _STEADY = 0.05  # the most of a cycle's variance that may drift within the data
 
@@ -89,11 +87,9 @@ def _describe(
         return _special_days(part, leaves[0], fields, rows)
     effect = part.mean(rows)
     is_straight = len(leaves) == 1 and isinstance(leaves[0], Linear)
-    if isinstance(leaves[0], Cycle | DampedTrend) or (
-        is_straight and len(leaves[0].bound_columns) == 1
-    ):
+    if isinstance(leaves[0], Cycle) or (is_straight and len(leaves[0].bound_columns) == 1):
         # A wandering level always leaves these a little, which they may not claim.
-        negligible = max(negligible, _SURE * _doubt(part, rows))
+        negligible = max(negligible, _SURE * part.mean_and_variance(rows)[1].mean())
     groups = [k for leaf in leaves if isinstance(leaf, Same) for k in leaf.bound_columns]
     each = f" for each {_listed([str(fields[k].name) for k in groups])}" * bool(groups)
     if all(isinstance(leaf, Constant) for leaf in leaves):
@@ -135,12 +131,6 @@ def _describe(
     return Phrase("variation", f"{texture} variation over {_amount(shortest, field, fields)}")
 
 
-def _doubt(part: LatentPosterior, rows: np.ndarray) -> float:
-    """The posterior variance of a term around its own mean, which no other could make up for."""
-    covariance = part.covariance(rows[:_FEW_ROWS])
-    return covariance.diagonal().mean() - covariance.mean()
-
-
 def _goes_on(parts: Sequence[LatentPosterior], rows: np.ndarray, k: int, direction: float) -> bool:
     """Whether a rise or a fall lasts just beyond the data, where a reader would expect it to."""
     ends = np.tile(rows[rows[:, k].argmax()], (2, 1))
@@ -162,7 +152,7 @@ def _kind_of_term(leaves: Sequence[BaseKernel], fields: Sequence[Field]) -> str:
         return f"a cycle of {_periods(leaves, fields)}"
     if all(isinstance(leaf, Constant | Same) for leaf in leaves):
         return "an offset"
-    if isinstance(leaves[0], Linear | DampedTrend):
+    if isinstance(leaves[0], Linear):
         return "a trend"
     return "rough variation" if _is_rough(leaves) else "smooth variation"
 

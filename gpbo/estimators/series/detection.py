@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from gpbo.core.calendar import indicators
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.forecast_kernel import ForecastKernel
@@ -36,11 +37,13 @@ def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
     rest = [] if all(k in timeline.series and fields[k].categories for k in rest) else rest
     kernels = DefaultKernel.candidates(X, problem.columns, rest) if rest else [None]
     days = _calendar(problem, timeline, rest) if is_date else None
+    kind, usual = ManySeries if timeline.series else ForecastKernel, problem.has_value
+    if days:
+        dates, places = np.unique(np.floor(times + 1e-9), return_inverse=True)
+        is_special = indicators(dates, np.array(days.days), days.per).any(axis=1)[places]
+        usual &= ~is_special | (is_special.mean() > 0.5)  # as where each day of the month is
     reading = timeline, problem.columns, seasons, days, is_date, spacing
-    if not timeline.series:
-        return [ForecastKernel(*reading, others) for others in kernels]
-    labels, y = X[problem.has_value][:, timeline.series], problem.y[problem.has_value]
-    return [ManySeries(*reading, others, labels, y) for others in kernels]
+    return [kind(*reading, others, problem.take(usual)) for others in kernels]
 
 
 def _calendar(problem: Problem, timeline: Timeline, others: Sequence[int]) -> Calendar | None:

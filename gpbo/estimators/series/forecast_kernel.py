@@ -15,11 +15,13 @@ from gpbo.core.kernel import Product, Sum
 from gpbo.core.priors import BetaPrime, StudentT
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.core.units import Column, sized
+from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.seasons import seasons_in
 from gpbo.estimators.structure.default_kernel import DefaultKernel
 from gpbo.estimators.structure.interface import Structure
 from gpbo.estimators.structure.periods import Season
-from kernels import BaseKernel, Calendar, Constant, Cycle, DampedTrend, Kernel, Matern, Step
+from gpbo.estimators.structure.target import Target
+from kernels import BaseKernel, Calendar, Constant, Cycle, Kernel, Linear, Matern, Step
 
 
 class TermPrior(NamedTuple):
@@ -32,9 +34,9 @@ class TermPrior(NamedTuple):
 
 
 # Chosen for forecasts of the development series in benchmarks/series/sets.py.
-_TREND = TermPrior(0.5, 1.0, 3.0, 1.0)
-_LEVEL = TermPrior(1.0, 0.75, 2.0, 0.5)
-_SWINGS = TermPrior(0.05, 0.5, 1.0, 0.3)
+_TREND = TermPrior(0.02, 0.1)  # it vanishes easily, or growth would resume after any plateau
+_LEVEL = TermPrior(0.7, 0.75, 0.85, 0.7)
+_SWINGS = TermPrior(0.4, 0.7, 7.0, 0.75)
 _RIPPLES = TermPrior(0.03, 0.4, 2.5, 0.75)
 _CYCLE = TermPrior(0.09, 0.4)
 # The next two shares are of the cycle's steady part.
@@ -43,7 +45,7 @@ _WEEKDAYS = TermPrior(0.3, 0.4)
 _DAYS = TermPrior(0.5, 1.0)
 _STEP = TermPrior(1.0, 0.4)
 _SMOOTHNESS = StudentT(np.log(1.5), 0.55)
-_LONGEST = 100  # times a typical length: beyond, a trend would be lost in rounding
+_LEAST_SHARE = 1e-4
 _WEEKDAY_HARMONICS = 12
 _SAME_FREQUENCY = 2  # cycles over the whole range
 
@@ -59,6 +61,8 @@ class ForecastKernel(Structure):
     periods_are_known: bool
     spacing: float  # between neighbouring times
     others: DefaultKernel | None
+    usual: Problem  # the rows of ordinary days
+    usual_share: float = 1.0  # their variance, over that of all rows
 
     @property
     def timeline(self) -> Timeline:
@@ -68,24 +72,38 @@ class ForecastKernel(Structure):
     def cycles(self) -> list[tuple[int, float]]:
         return [(self.along.time, it.period) for it in self.seasons if self.periods_are_known]
 
+    def on_scale(self, target: Target) -> "ForecastKernel":
+        """A few great days must not make the other terms seem large."""
+        if not self.days:
+            return self
+        z = self.usual_values(target)
+        return replace(self, usual_share=np.clip(np.nanvar(z), _LEAST_SHARE, 1.0))
+
+    def usual_values(self, target: Target) -> np.ndarray:
+        """In the target's standard deviations, or NaN beyond a pole of its scale."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            z = target.to_model(self.usual.y) / target.variance**0.5
+        return np.where(np.isfinite(z), z, np.nan)
+
     def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
         """The kernel for a target of this variance."""
         others = [self.others.learnable(columns, variance)] if self.others else []
         return Sum.of(*self.terms(variance).values(), *others)
 
-    def terms(self, variance: float) -> dict[str, Kernel]:
-        """Those of one series, by name."""
+    def terms(self, whole: float) -> dict[str, Kernel]:
+        """Those of one series, by name, for a target of this variance."""
+        variance = self.usual_share * whole
         spread = self.columns[self.timeline.time].spread
-        span = spread * 12**0.5
+        span, slope = spread * 12**0.5, variance / spread**2
         terms = {
-            "trend": self._trend(variance / spread**2, span),
+            "trend": self.leaf(Linear(), variance=may_vanish("slope", slope, _TREND)),
             "level": self._wandering(0.5, variance, span, _LEVEL),
             "swings": self._wandering(1.5, variance, np.sqrt(span * self.spacing), _SWINGS),
             "ripples": self._wandering(0.5, variance, self.spacing, _RIPPLES),
         }
         terms |= {f"cycle {k}": self.cycle(it, variance) for k, it in enumerate(self.seasons)}
         if self.days:
-            terms["days"] = self.leaf(self.days, variance=may_vanish("variance", variance, _DAYS))
+            terms["days"] = self.leaf(self.days, variance=may_vanish("variance", whole, _DAYS))
         return terms
 
     def step_at(self, time: float, variance: float) -> Kernel:
@@ -125,20 +143,16 @@ class ForecastKernel(Structure):
             smoothness=sized("number", np.exp(_SMOOTHNESS.centre), prior=_SMOOTHNESS),
         )
 
-    def _trend(self, slope: float, span: float) -> Kernel:
-        variance, length = may_vanish("slope", slope, _TREND), self._length(span, _TREND)
-        return self.leaf(DampedTrend(), variance=variance, length_scale=length)
-
     def _wandering(self, nu: float, variance: float, unit: float, term: TermPrior) -> Kernel:
-        size, length = may_vanish("variance", variance, term), self._length(unit, term)
-        return self.leaf(Matern(nu=nu), variance=size, length_scale=length)
-
-    def _length(self, unit: float, term: TermPrior) -> Hyperparameter:
-        """A term remembers at least one step, or it could pass for noise."""
+        """It remembers at least one step, or it could pass for noise."""
         typical = max(unit * term.length, self.spacing)
         prior = StudentT(np.log(typical), term.doubt)
         length = sized("length", typical, prior=prior, column=self.timeline.time)
-        return replace(length, low=self.spacing, high=_LONGEST * typical)
+        return self.leaf(
+            Matern(nu=nu),
+            variance=may_vanish("variance", variance, term),
+            length_scale=replace(length, low=self.spacing),
+        )
 
     def leaf(self, leaf: BaseKernel, **priors: Hyperparameter) -> BaseKernel:
         """Along time, with these hyperparameters."""

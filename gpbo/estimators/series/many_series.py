@@ -27,10 +27,8 @@ _DOUBT = 2.0  # over a series' rows: the variance of the logarithm of its measur
 
 @dataclass(frozen=True)
 class ManySeries(ForecastKernel):
-    """`labels` and `y` are those of all rows that have a value."""
+    """Its `scale` is that of the series' sizes."""
 
-    labels: np.ndarray
-    y: np.ndarray
     scale: Any = None
 
     @property
@@ -39,10 +37,9 @@ class ManySeries(ForecastKernel):
         return GroupFactors(selector, np.array(self.scale.groups), np.array(self.scale.factors))
 
     def on_scale(self, target: Target) -> "ManySeries":
-        codes = group_codes(self.labels, range(self.labels.shape[1]))
-        with np.errstate(invalid="ignore", divide="ignore"):  # an outlier may lie beyond a pole
-            sizes = _sizes(target.to_model(self.y) / target.variance**0.5, codes)
-        groups = self.labels[np.unique(codes, return_index=True)[1]]
+        codes = group_codes(self.usual.X, self.timeline.series)
+        sizes = _sizes(pd.Series(self.usual_values(target)), codes)
+        groups = self.usual.X[np.unique(codes, return_index=True)[1]][:, self.timeline.series]
         factors = np.r_[sizes, np.sqrt(np.mean(sizes**2))]
         scale = Scale(inputs=self._names, groups=groups, factors=factors).bound(self.columns)
         return replace(self, scale=scale)
@@ -71,9 +68,8 @@ class ManySeries(ForecastKernel):
         return Same(inputs=self._names).bound(self.columns)
 
 
-def _sizes(z: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _sizes(values: pd.Series, codes: np.ndarray) -> np.ndarray:
     """Each series' standard deviation without its extremes, shrunk as far as all seem alike."""
-    values = pd.Series(z).replace([-np.inf, np.inf], np.nan)
     ends = (values.groupby(codes).quantile(q, "nearest").to_numpy()[codes] for q in (0.03, 0.97))
     each = values.clip(*ends).groupby(codes)
     sizes, doubt = each.std().to_numpy(), _DOUBT / each.count().clip(lower=1).to_numpy()

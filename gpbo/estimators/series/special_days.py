@@ -19,10 +19,12 @@ MAX_DAYS = 128
 
 # Costs are prior odds against an effect, in nats. One surprising row alone is worth 4.6 at most.
 _COST, _COST_BESIDE_A_WEEKDAY, _COST_OF_FEW, _COST_IF_LIKELY = 7.0, 8.5, 5.0, 2.0
+_TIE = 0.1  # settles which of two rules is taken, where they have always agreed
 # Kept in many countries, so that one year's evidence can be enough.
 _LIKELY = (
     *("1 January", "1 May", "4 July", "24 December", "25 December", "26 December", "31 December"),
-    *("Easter - 2", "Easter", "Easter + 1", "last Monday of May", "1st Monday of September"),
+    *("Easter - 2", "Easter", "Easter + 1", "Easter + 39", "Easter + 50"),
+    *("last Monday of May", "1st Monday of September"),
     *("4th Thursday of November", "4th Thursday of November + 1", "4th Friday of November"),
 )
 _SURPRISES, _VARIATION = 0.01, 0.3  # the share of rows; how much an effect varies, over its size
@@ -74,7 +76,7 @@ def special_days(days: np.ndarray, z: np.ndarray, others: np.ndarray, per: str) 
     held = _slots_held(candidates.rules, first.min(), resolution.days, per, is_seen)
     cost, found = candidates.cost.copy(), dict[str, float]()
     if per == "day":
-        cost += 0.5 * _suits_weekends(candidates.names, table[0], first.min())
+        cost += 5 * _TIE * _suits_weekends(candidates.names, table[0], first.min())
     for window in resolution.windows:
         errors = _errors(table, window, per == "day")
         left = errors.copy()
@@ -95,13 +97,15 @@ def _candidates(unit: str) -> _Candidates:
             is_one = name == "Easter" or (day.family == "date" and is_plain and name[:2] == "1 ")
             return _COST_OF_FEW if is_one else np.inf
         if calendar.plain(name) in _LIKELY and (is_plain or unit == "day"):
-            return _COST_IF_LIKELY
+            return _COST_IF_LIKELY + _TIE * (day.family == "4th Thursday of November")
         if unit == "week":
             is_one = (day.family == "date" and is_plain) or name == "1st day of each month"
             return _COST if is_one or day.family == "Easter" else np.inf
-        if day.rule[0] >= calendar.EACH_MONTH:
+        if day.rule[0] == calendar.EACH_MONTH:
             return _COST_OF_FEW
-        return _COST if day.family == "date" or not day.place else _COST_BESIDE_A_WEEKDAY
+        return (
+            _COST if day.family in ("date", "Easter") or not day.place else _COST_BESIDE_A_WEEKDAY
+        )
 
     known = calendar.known_days()
     rows = [(name, *day, it) for name, day in known.items() if (it := cost(name, day)) < np.inf]
@@ -194,15 +198,17 @@ def _greedily(
             break
         ties = hopeful[odds > odds.max() - 1e-6]
         best = ties[len(ties) // 2]  # of dates that the same weeks held, the middle one
-        found[str(candidates.names[best])], is_open[best] = odds.max(), False
-        slots = by_day[[best]].indices
-        errors[slots] -= np.median(errors[slots])
+        slots, is_open[best] = by_day[[best]].indices, False
+        if abs(effect := np.median(errors[slots])) < least_effect * typical:
+            continue
+        found[str(candidates.names[best])] = odds.max()
+        errors[slots] -= effect
         changed = _gains(errors[slots, None], scale[slots], effects)
         totals += held[:, slots] @ (changed - gains[slots])
         gains[slots] = changed
         beside = np.abs(candidates.place - candidates.place[best]) <= 1
         beside &= candidates.family == candidates.family[best]
-        cost[beside] = np.minimum(cost[beside], _COST_IF_LIKELY + 1)
+        cost[beside] = np.minimum(cost[beside] - 2 * _TIE, _COST_IF_LIKELY + 1)
     return found
 
 
