@@ -1,6 +1,6 @@
 """Store a small model of every kind in today's formats, with what each predicts.
 
-    python tests/write_fixtures.py tests/fixtures/model_4_classifier_2_study_2
+    python tests/write_fixtures.py tests/fixtures/model_5_classifier_3_study_3
 
 After a change of format, write a new folder. Never write an old one again.
 """
@@ -35,6 +35,8 @@ def regressors():
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=90)})
     steps, scatter = np.arange(90), np.random.default_rng(0).normal(0, 0.2, 90)
     shifted = np.sin(2 * np.pi * steps / 7) + 2 * (steps >= 54) + scatter
+    months = pd.DataFrame({"day": pd.date_range("2020", periods=40, freq="MS")})
+    stores = days[:45].merge(pd.DataFrame({"store": ["small", "large"]}), how="cross")
     return {
         "outlier": (GPRegressor(), X, typo, None),
         "floor": (GPRegressor(), X, floor, None),
@@ -55,6 +57,9 @@ def regressors():
             signal + 0.1 * noise - 20 * (np.arange(70) % 12 == 0),
             None,
         ),
+        "special_days": (GPRegressor(), days, scatter + 3 * days["day"].dt.is_month_start, None),
+        "months_with_a_blank": (GPRegressor(), months, np.r_[np.nan, shifted[1:40]], None),
+        "many_series": (GPRegressor(), stores, np.tile([1, 30], 45) * (5 + scatter), None),
         "own_kernel": (GPRegressor(Cauchy()), X, typo, None),
     }
 

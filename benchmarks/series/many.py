@@ -34,7 +34,7 @@ TABLES: dict[str, Callable[[], list[Case]]] = {
 
 
 def together(cases: list[Case], n_jobs: int) -> list[np.ndarray]:
-    """Each case's quantiles. All are moved to end at one date, so that none sees another's future."""
+    """Each case's quantiles. All are moved to end together, so none sees another's future."""
     end = cases[0].dates["date"].iloc[-1].to_period("M")
     frames = []
     for number, case in enumerate(cases):

@@ -11,7 +11,7 @@ _FEW = 1024  # groups: comparing with all is quicker to compile than a bisection
 
 
 class GroupFactors(NamedTuple):
-    """`groups` holds each one's labels, in the order of their `keys`. The last factor is others'."""
+    """`groups` holds their labels, in the order of their `keys`. Others get the last factor."""
 
     selector: Any  # (inputs, labels): picks a row's labels
     groups: Any

@@ -50,7 +50,7 @@ def term_panel(state: FittedState, index: int, title: str, rows: np.ndarray, k: 
 def telling_panels(
     state: FittedState, phrases: Sequence[Phrase], names: Sequence[str], rows: np.ndarray, k: int
 ) -> list[Panel]:
-    """The terms that matter along input k, and then the effects of those that do not depend on it."""
+    """The terms that matter along input k, then the effects of those that do not depend on it."""
     terms = state.kernel.terms()
     matter = [index for index, it in enumerate(phrases) if it.role != "nothing"]
     along = [index for index in matter if k in _inputs_of(terms[index])]

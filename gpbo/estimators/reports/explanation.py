@@ -52,7 +52,7 @@ def describe_terms(
 ) -> list[Phrase]:
     """A phrase for each additive term, judged by its posterior mean on these rows."""
     signal = model.mean(rows).var()
-    noise = max(model.gp.noise.variance, _FINEST * signal)
+    noise = max(np.median(model.gp.noise.at(rows)), _FINEST * signal)
     negligible = np.clip(0.02 * signal, 1e-3 * noise, 0.2 * noise)
     parts = [model.of_term(term) for term in model.gp.kernel.terms()]
     slow = [part for part in parts if not _cycles(part.gp.kernel.leaves())]
@@ -78,9 +78,8 @@ def _describe(
     rows: np.ndarray,
     negligible: float,
 ) -> Phrase:
-    leaves = [leaf for leaf in part.gp.kernel.leaves() if not isinstance(leaf, Scale)] or [
-        Constant()
-    ]
+    leaves = part.gp.kernel.leaves()
+    leaves = [leaf for leaf in leaves if not isinstance(leaf, Scale)] or leaves
     if isinstance(leaves[0], Step):
         return _jump(part, leaves[0], fields, rows, negligible)
     if isinstance(leaves[0], Calendar):
@@ -94,13 +93,14 @@ def _describe(
     each = f" for each {_listed([str(fields[k].name) for k in groups])}" * bool(groups)
     if all(isinstance(leaf, Constant) for leaf in leaves):
         return Phrase("nothing", "a constant")
-    if effect.var() <= negligible:
-        return Phrase("nothing", f"{_kind_of_term(leaves, fields)}{each}, negligible")
-    period = min((np.min(leaf.period) for leaf in _cycles(leaves)[:1]), default=0.0)
+    kind = _kind_of_term(leaves, fields) + each
     if isinstance(leaves[0], Constant) and tuple(groups) == leaves[0].bound_columns:
-        return Phrase("variation", "shocks that all series share")
+        kind = "shocks that all series share"
+    if effect.var() <= negligible:
+        return Phrase("nothing", f"{kind}, negligible")
+    period = min((np.min(leaf.period) for leaf in _cycles(leaves)[:1]), default=0.0)
     if groups:
-        return Phrase("variation", _kind_of_term(leaves, fields) + each, period)
+        return Phrase("variation", kind, period)
     if period:
         return Phrase("cycle", _cycle(leaves, fields, np.ptp(rows, axis=0)), period)
     inputs = sorted({k for leaf in leaves for k in leaf.bound_columns})
@@ -168,7 +168,7 @@ def _jump(
         sizes[np.abs(sizes).argmax()],
         _listed([written(fields[k], x) for k, x in places.items()]),
     )
-    if size**2 <= max(part.gp.noise.variance, negligible):
+    if size**2 <= max(np.median(part.gp.noise.at(rows)), negligible):
         return Phrase("nothing", f"a jump at {at}, negligible")
     return Phrase("variation", f"a {'jump' if size > 0 else 'drop'} at {at}")
 

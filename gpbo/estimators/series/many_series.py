@@ -51,7 +51,9 @@ class ManySeries(ForecastKernel):
             self.leaf(Constant(), variance=may_vanish("variance", variance, prior))
             for prior in (_OFFSET, _SHOCKS)
         )
-        shared.append(shocks * self.leaf(Same()))
+        # Where means go with sizes, the shared level would say so, and drift back in a forecast.
+        by_size = may_vanish("variance", variance / self.scale.factors[-1] ** 2, _OFFSET)
+        shared += [shocks * self.leaf(Same()), self.leaf(Constant(), variance=by_size)]
         shared += [self.others.learnable(columns, variance)] if self.others else []
         terms = [*shared, *(term * self._same for term in own.values())]
         return Sum.of(offset * self._same, *(term * self.scale for term in terms))

@@ -94,7 +94,7 @@ def _candidates(unit: str) -> _Candidates:
     def cost(name: str, day: calendar.Day) -> float:
         is_plain = "working" not in name or day.rule[0] == calendar.EACH_MONTH
         if unit == "month":
-            is_one = name == "Easter" or (day.family == "date" and is_plain and name[:2] == "1 ")
+            is_one = name in ("Easter", *(f"1 {month}" for month in calendar.MONTHS))
             return _COST_OF_FEW if is_one else np.inf
         if calendar.plain(name) in _LIKELY and (is_plain or unit == "day"):
             return _COST_IF_LIKELY + _TIE * (day.family == "4th Thursday of November")
