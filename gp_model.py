@@ -237,7 +237,7 @@ class GPRegressor(RegressorMixin, TableEstimator):
         """
         rows, index = self.encode(X), X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         terms = range(len(self.component_names_))
-        means, variances = np.stack([self.state_.component(k, rows) for k in terms], axis=1)
+        means, variances = np.stack([self.state_.component([k], rows) for k in terms], axis=1)
         frames = [
             pd.DataFrame(values.T, index, self.component_names_)
             for values in (means, np.sqrt(variances))

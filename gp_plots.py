@@ -199,9 +199,9 @@ def plot_components(
     rows = grid_along(state, k, None if X is None else model.encode(X))
     axes = [axes] if isinstance(axes, Axes) else axes
     if axes is not None and len(axes) == len(names):
-        panels = [term_panel(state, index, name, rows, k) for index, name in enumerate(names)]
+        panels = [term_panel(state, [index], name, rows, k) for index, name in enumerate(names)]
     else:
-        panels = telling_panels(state, model._phrases_, names, rows, k)
+        panels = telling_panels(state, model._phrases_, rows, k)
     if axes is None:
         figure = plt.figure(figsize=(7, 0.6 + 1.5 * len(panels)), layout="constrained")
         is_shared = all(panel.rows is rows for panel in panels)

@@ -119,6 +119,8 @@ RULES = {
         "fitting.averaging.with_draws", same, "tables series", "averaging_repairs"
     ),
     "widening for the choices": Rule("fitting.calibration._CHOICE_WIDTH", 0.0, "tables series"),
+    "later changes": Rule("fitting.calibration._LATER_CHANGES", 1.0, "series"),
+    "special days": Rule("series.special_days.MAX_DAYS", 0, "series", "every_december"),
     "every input returns on more rows": Rule(
         "fitting.more_rows._with_every_input", same, "", "first_sample_misses"
     ),

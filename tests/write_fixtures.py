@@ -1,6 +1,6 @@
 """Store a small model of every kind in today's formats, with what each predicts.
 
-    python tests/write_fixtures.py tests/fixtures/model_5_classifier_3_study_3
+    python tests/write_fixtures.py tests/fixtures/model_5_classifier_3_study_2
 
 After a change of format, write a new folder. Never write an old one again.
 """

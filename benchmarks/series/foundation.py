@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--against", help="another checkout of gpbo, to run as a peer")
     parser.add_argument("--smoke", action="store_true", help="one set, and no peer")
     options = parser.parse_args()
-    job = ["M3 yearly"] if options.smoke else options.sets, int(options.development)
+    job: Any = ["M3 yearly"] if options.smoke else options.sets, int(options.development)
     job = (list(COLLECTIONS), None) if options.collections else job
     tables = {"gpbo": in_new_process(score_all, ours, *job)}
     if options.against:

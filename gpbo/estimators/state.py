@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from gpbo.core.kernel import Sum
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.memory import factorization_bytes, require_memory
 from gpbo.core.predictive import LatentCovariance, Predictive
@@ -182,11 +183,11 @@ class FittedState(NamedTuple):
 
         return self.predictive(rows, latent, y_std), covariance
 
-    def component(self, index: int, rows: np.ndarray) -> np.ndarray:
-        """The mean and the variance of one of the kernel's additive terms, as (2, rows)."""
+    def component(self, indices: Sequence[int], rows: np.ndarray) -> np.ndarray:
+        """The mean and the variance of the sum of some of the kernel's terms, as (2, rows)."""
 
         def part(posterior: LatentPosterior) -> LatentPosterior:
-            return posterior.of_term(posterior.gp.kernel.terms()[index])
+            return posterior.of_term(Sum.of(*(posterior.gp.kernel.terms()[k] for k in indices)))
 
         filled = self.imputer.filled(rows)
         means, variances = np.stack([part(it).mean_and_variance(filled) for it in self.averaged], 1)

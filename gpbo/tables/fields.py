@@ -36,8 +36,7 @@ class Field(NamedTuple):
     categories: Sequence[str] = ()
     padded: bool = False  # whether its labels came with stray spaces
     zone: Zone = "UTC"  # whose clock its dates are read on, if they have a time zone
-    # If each date stands for a period: its months, its first month modulo those, and whether the
-    # date is its last day and not its first.
+    # If each date stands for a period: its months, and whether the date is its last day.
     months: Sequence[int] = ()
 
     @property
@@ -81,7 +80,8 @@ def with_months(field: Field, days: np.ndarray) -> Field:
         months = (dates := as_dates(days + is_last)).astype("M8[M]")
         if (months == dates).all():
             step = int(np.gcd.reduce([12, *np.diff(months.astype(int))]))
-            return field._replace(months=(step, int(months[0].astype(int) % step), is_last))
+            is_calendars = months[0].astype(int) % step == 0  # 1 July may as well be mid-year
+            return field._replace(months=(step if is_calendars else 1, is_last))
     return field
 
 
@@ -205,8 +205,8 @@ def _encode_column(column: pd.Series, field: Field) -> np.ndarray:
     return _as_in_training(values, *field.months) if field.months else values
 
 
-def _as_in_training(days: np.ndarray, step: int, phase: int, is_last: int) -> np.ndarray:
+def _as_in_training(days: np.ndarray, step: int, is_last: int) -> np.ndarray:
     """Each date as the one that stood for its period."""
     months = as_dates(np.nan_to_num(days)).astype("M8[M]").astype(int)
-    months += step * is_last - (months - phase) % step
+    months += step * is_last - months % step
     return months.astype("M8[M]").astype("M8[D]").astype(int) - is_last + 0 * days

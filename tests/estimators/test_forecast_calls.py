@@ -66,7 +66,7 @@ def test_a_forecast_is_the_prediction_at_the_next_dates(model):
     np.testing.assert_allclose(found[["low", "high"]].T, model.predict_interval(MONTHS[60:], 0.8))
 
 
-@pytest.mark.parametrize("start", ["2024-03-29", "2024-10-25"])
+@pytest.mark.parametrize("start", ["2024-03-29", "2024-10-25", "2024-10-25 11:00"])
 def test_hours_go_on_through_a_change_of_the_clocks(start):
     hours = pd.date_range(start, periods=64, freq="h", tz="Europe/Berlin")
     found = quick().fit(pd.DataFrame({"at": hours[:40]}), SALES[:40]).forecast(24)
@@ -165,3 +165,44 @@ def test_growth_does_not_resume_on_a_plateau():
         return GPRegressor().fit(MONTHS[:42], y).forecast(18)["mean"].iloc[-1]
 
     assert np.median([forecast(seed) for seed in range(10, 15)]) == pytest.approx(1000, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("frequency", "place", "shift"),
+    [("MS", 7, 1), ("BME", 29, -3), ("WOM-1FRI", 3, 7), ("B", 4, 1)],
+)
+def test_one_date_that_was_moved_changes_no_frequency(frequency, place, shift):
+    days = (pd.date_range("2021-03", periods=40, freq=frequency) - pd.Timestamp(0)).days.to_numpy(
+        float
+    )
+    past = days[:30] + shift * (np.arange(30) == place)
+    np.testing.assert_array_equal(next_times(past, past[-1:], 10, True)[0], days[30:])
+
+
+def test_a_column_of_weekdays_names_no_series_and_is_known_ahead():
+    X = pd.DataFrame({"day": pd.date_range("2022", periods=67)})
+    X["weekday"] = X["day"].dt.day_name()
+    y = (100 + T) * np.array([1, 1, 1, 1, 1.2, 1.4, 0.1])[X["day"].dt.day_of_week[:60]]
+    model = quick().fit(X[:60], y)
+    found = model.forecast(7)
+    assert list(found["day"]) == list(X["day"][60:])
+    np.testing.assert_allclose(found["mean"], model.predict(X[60:]))
+
+
+def test_series_keep_their_own_grids_and_labels_and_keys_may_be_an_index():
+    days = [pd.date_range("2024", periods=32, freq=it) for it in ("W-MON", "W-THU")]
+    X = pd.DataFrame({"day": np.concatenate(days), "shop": pd.Categorical(np.repeat([7, 3], 32))})
+    X["price"], is_past = np.random.default_rng(0).normal(size=64), np.arange(64) % 32 < 30
+    model = quick().fit(X[is_past], (X["price"] + 10 * (X["shop"] == 7))[is_past])
+    future = X[~is_past].sort_values(["shop", "day"])
+    found = model.forecast(2, future.sort_values("day").set_index(["day", "shop"]))
+    assert list(found["shop"]) == [3, 3, 7, 7] and list(found["day"]) == list(future["day"])
+    np.testing.assert_allclose(found["mean"], model.predict(future))
+    with pytest.warns(UserWarning, match="no row for 1 of the 4"):
+        model.forecast(2, future[:3])
+
+
+def test_readings_twice_a_day_keep_to_the_clock():
+    times = pd.date_range("2023-10-09 06:00", periods=44, freq="12h").tz_localize("Europe/Berlin")
+    found = quick().fit(pd.DataFrame({"at": times[:40]}), SALES[:40]).forecast(4)
+    assert list(found["at"]) == list(times[40:])

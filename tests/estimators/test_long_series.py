@@ -48,7 +48,7 @@ def test_it_is_saved_and_sampled(hourly, tmp_path):
 
 def test_a_cycle_that_repeats_often_is_drawn_for_a_few_turns(hourly):
     axes = gp_plots.plot_components(hourly)
-    daily = axes[hourly.component_names_.index("a cycle of 1.00 days")]
+    [daily] = [ax for ax in axes if ax.get_title("left") == "a cycle of 1.00 days"]
     x, y = daily.lines[0].get_data()
     assert (x[-1] - x[0]) / np.timedelta64(1, "D") == pytest.approx(4)
     assert y.max() == pytest.approx(1, abs=0.05)

@@ -103,3 +103,9 @@ def test_a_short_last_week_does_not_lower_the_next_quarter():
     assert future["mean"].sum() == pytest.approx(12_056, rel=0.08)
     low, high = np.quantile(model.sample_y(future, 200).sum(axis=0), [0.025, 0.975])
     assert low < 12_056 < high
+
+
+def test_a_series_of_zeros_stays_near_zero():
+    growth = 1 + 0.01 * np.c_[:20] + 0.02 * np.random.default_rng(0).normal(size=(20, 3))
+    found = GPRegressor().fit(*long_table(growth * [0, 100, 1000])).forecast(1)
+    np.testing.assert_allclose(found["mean"], [0, 120, 1200], rtol=0.05, atol=5)

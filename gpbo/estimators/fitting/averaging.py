@@ -9,6 +9,7 @@ from gpbo.core.hamiltonian import posterior_draws
 from gpbo.core.likelihoods.heavy_tailed import gaussian_noise_for, without_tails
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.process import Rows
+from gpbo.estimators.fitting.censoring import shares_on_limits
 from gpbo.estimators.fitting.fit import Fit
 
 # Averaging changes the predictions until there are this many rows, and this many a hyperparameter.
@@ -24,10 +25,10 @@ def is_pinned_down(fit: Fit) -> bool:
 
 
 def with_draws(fit: Fit) -> Fit:
-    """Classes, and values that are mostly censored, get none: held sites would mislead them."""
+    """Classes get none, nor does a table or a series that is mostly censored: sites are held."""
     problem, n = fit.problem, int(fit.kept.sum())
     is_wanted = problem.settings.inference == "auto" and not problem.n_latents
-    is_wanted &= np.isin(problem.y, fit.gp.warp.limits).mean() <= 0.5
+    is_wanted &= shares_on_limits(fit, problem.X, problem.y).max() <= 0.5
     if not is_wanted or not fit.numbers.free.any() or n > _MAX_ROWS:
         return fit
     count = _DRAWS * (2 if n <= _CHEAP_ROWS else 1)

@@ -10,6 +10,7 @@ from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.likelihoods.interval import Interval
 from gpbo.core.likelihoods.probit import between
 from gpbo.estimators.fitting.fit import LOOSE, Fit
+from gpbo.estimators.series.seasons import group_codes
 from gpbo.estimators.structure.target import possible_limits
 from kernels import Kernel
 
@@ -37,7 +38,8 @@ def with_intervals(fit: Fit) -> Fit:
     if step := float(_are_counts(fit)):
         fit = _limited(fit, max(fit.gp.warp.limits[0], 0.0), fit.gp.warp.limits[1])
     limits = fit.gp.warp.limits
-    is_censored = np.isin(fit.problem.table.y, limits).any()
+    shares = shares_on_limits(fit, np.nan_to_num(fit.problem.table.X), fit.problem.table.y)
+    is_censored = (shares % 1).any()  # a series that never leaves a limit hides nothing beyond it
     if not step and not (is_censored and np.sum(~np.isin(fit.inliers.y, limits)) > 1):
         return fit
     # The mean of the values is no longer that of the latent function.
@@ -46,6 +48,13 @@ def with_intervals(fit: Fit) -> Fit:
     tolerance = LOOSE if isinstance(fit.problem.settings.kernel, Kernel) else _TOLERANCE
     fit = replace(fit, gp=gp).with_sites_under(fit.cavity).optimized(tolerance)
     return replace(fit, gp=fit.gp._replace(mean=resolved(fit.gp.mean)))  # all draws share it
+
+
+def shares_on_limits(fit: Fit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Of each series' values. A table counts as one."""
+    timeline = fit.structure.timeline
+    series = group_codes(X, timeline.series if timeline else ())
+    return np.bincount(series, np.isin(y, fit.gp.warp.limits)) / np.bincount(series)
 
 
 def _limited(fit: Fit, low: float, high: float) -> Fit:

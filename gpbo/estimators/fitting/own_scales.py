@@ -72,6 +72,7 @@ def _with_factors(gp: GP, change: Callable[[Any], Any]) -> GP:
                 return Product.of(*rest, same, scale.changed(factors=change(scale.factors)))
         return term
 
+    assert gp.noise.scale
     noise = gp.noise.scale._replace(factors=change(gp.noise.scale.factors))
     return gp._replace(kernel=Sum.of(*map(changed, gp.kernel.terms()))).with_noise(scale=noise)
 

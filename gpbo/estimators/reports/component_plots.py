@@ -42,26 +42,31 @@ class Panel(NamedTuple):
     variance: np.ndarray
 
 
-def term_panel(state: FittedState, index: int, title: str, rows: np.ndarray, k: int) -> Panel:
-    """Of one term."""
-    return Panel(title, k, rows, *state.component(index, rows))
+def term_panel(
+    state: FittedState, indices: Sequence[int], title: str, rows: np.ndarray, k: int
+) -> Panel:
+    """Of the sum of some terms."""
+    return Panel(title, k, rows, *state.component(indices, rows))
 
 
 def telling_panels(
-    state: FittedState, phrases: Sequence[Phrase], names: Sequence[str], rows: np.ndarray, k: int
+    state: FittedState, phrases: Sequence[Phrase], rows: np.ndarray, k: int
 ) -> list[Panel]:
     """The terms that matter along input k, then the effects of those that do not depend on it."""
     terms = state.kernel.terms()
     matter = [index for index, it in enumerate(phrases) if it.role != "nothing"]
     along = [index for index in matter if k in _inputs_of(terms[index])]
     others = [it for it in terms if k not in _inputs_of(it) and _inputs_of(it)]
+    alike: dict[str, list[int]] = {}  # terms that say the same are drawn as one
+    for index in along:
+        alike.setdefault(phrases[index].text, []).append(index)
     panels = [
-        term_panel(state, index, names[index], _legible(rows, k, terms[index]), k)
-        for index in along
+        term_panel(state, it, text, _legible(rows, k, terms[it[0]]), k)
+        for text, it in alike.items()
     ]
     if any(k not in _inputs_of(terms[index]) for index in matter) and others:
         panels += _effect_panels(state, Sum.of(*others))
-    return panels or [term_panel(state, 0, names[0], rows, k)]
+    return panels or [term_panel(state, [0], phrases[0].text, rows, k)]
 
 
 def draw_panel(ax: Axes, state: FittedState, panel: Panel, level: float, is_labelled: bool) -> None:

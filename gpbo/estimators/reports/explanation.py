@@ -85,6 +85,9 @@ def _describe(
     if isinstance(leaves[0], Calendar):
         return _special_days(part, leaves[0], fields, rows)
     effect = part.mean(rows)
+    if len(onward) > 1 and len(leaves) == 1 and _is_rough(leaves):  # it takes a part of any trend
+        times = rows[:, leaves[0].bound_columns[0]]
+        effect = effect - np.polynomial.Polynomial.fit(times, effect, int(np.ptp(times) > 0))(times)
     is_straight = len(leaves) == 1 and isinstance(leaves[0], Linear)
     if isinstance(leaves[0], Cycle) or (is_straight and len(leaves[0].bound_columns) == 1):
         # A wandering level always leaves these a little, which they may not claim.
@@ -98,7 +101,7 @@ def _describe(
         kind = "shocks that all series share"
     if effect.var() <= negligible:
         return Phrase("nothing", f"{kind}, negligible")
-    period = min((np.min(leaf.period) for leaf in _cycles(leaves)[:1]), default=0.0)
+    period = min((min(_by_input(it, "period").values()) for it in _cycles(leaves)[:1]), default=0.0)
     if groups:
         return Phrase("variation", kind, period)
     if period:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from pandas.api.types import is_list_like
 
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.estimators.reports.drawing import (
@@ -30,7 +31,7 @@ def draw_forecast(
     """One series in black and blue, or several in a colour each."""
     timeline, (X, y) = series_in(state), state.require_training("").rows[:2]
     future, k = future_rows(state, timeline, steps, given), timeline.time
-    entries, chosen = {}, _chosen(state, timeline, series)
+    entries, chosen = dict[str, Any](), _chosen(state, timeline, series)
     for index, labels in enumerate(chosen):
         past, later = (
             np.flatnonzero((it[:, timeline.series] == labels).all(1)) for it in (X, future)
@@ -65,7 +66,11 @@ def _chosen(state: FittedState, timeline: Timeline, series: Any) -> np.ndarray:
     known = sizes.sort_values(ascending=False).index.to_frame().to_numpy()
     if series is None:
         return known[:_SERIES]
-    asked = series if isinstance(series, list) else [series]
+    asked = (
+        list(series)
+        if is_list_like(series) and not isinstance(series, tuple | Mapping)
+        else [series]
+    )
     asked = [[it.get(n) for n in names] if isinstance(it, Mapping) else it for it in asked]
     frame = pd.DataFrame([it if isinstance(it, tuple | list) else [it] for it in asked])
     if frame.shape[1] == len(names):

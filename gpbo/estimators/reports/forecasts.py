@@ -1,6 +1,8 @@
 """The next steps of each series, and how such forecasts would have done in the past."""
 
 import datetime
+import warnings
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -11,12 +13,14 @@ from gpbo.core.solvers.state_space import Timeline, timeline_of
 from gpbo.estimators.reports.naive import SeasonalNaive
 from gpbo.estimators.reports.validation import on_folds
 from gpbo.estimators.series.detection import find_series
-from gpbo.estimators.series.frequency import next_times
+from gpbo.estimators.series.frequency import next_times_of_each
 from gpbo.estimators.series.seasons import group_codes
 from gpbo.estimators.settings import Settings
 from gpbo.estimators.state import FittedState
 from gpbo.tables.fields import Field, as_dates, encode, written
-from gpbo.tables.frames import as_frame
+from gpbo.tables.frames import as_frame, index_columns
+
+Times = tuple[np.ndarray, np.ndarray]  # of some rows, and their series
 
 MAX_ROWS = 5_000_000
 _LEAST_PAST = 4  # times, before a backtest's first origin
@@ -29,7 +33,7 @@ def series_in(state: FittedState) -> Timeline:
     own = timeline_of(state.kernel)
     if own and (own.time in dates or not dates):
         if own.series:
-            return own
+            return Timeline(own.time, tuple(sorted(own.series)))
         dates = [own.time]
     numbers = [k for k, x in enumerate(X.T) if not state.fields[k].categories and len(set(x)) > 2]
     if len(clocks := dates or numbers) != 1:
@@ -38,20 +42,19 @@ def series_in(state: FittedState) -> Timeline:
             f"{[field.name for field in state.fields]}. Use predict, with the future rows."
         )
     ranks = pd.Series(y).rank().to_numpy()
-    return Timeline(clocks[0], find_series(X, ranks, clocks[0], state.fields))
+    return Timeline(clocks[0], tuple(sorted(find_series(X, ranks, clocks[0], state.fields))))
 
 
 def future_rows(state: FittedState, timeline: Timeline, steps: int, given: Any) -> np.ndarray:
-    """Series by series. An input that never changes within a series keeps its value."""
+    """Series by series, with gaps for the inputs that are neither `given` nor settled."""
     X, clock = state.table("A forecast").X, state.fields[timeline.time]
     filled = state.require_training("").rows.X
-    each = pd.DataFrame(X).groupby(group_codes(filled, timeline.series))
-    _require_count("steps", steps, MAX_ROWS // each.ngroups)
-    rows = each.max().where(each.min() == each.max()).to_numpy().repeat(steps, axis=0)
-    times = filled[:, timeline.time]
-    ends = pd.Series(times).groupby(each.ngroup()).max().to_numpy()
-    later = next_times(times, ends, steps, clock.is_date)
-    rows[:, timeline.time] = _on_the_clock(later, ends, clock).ravel()
+    times, series = filled[:, timeline.time], group_codes(filled, timeline.series)
+    _require_count("steps", steps, MAX_ROWS // (1 + series.max()))
+    later = next_times_of_each(times, series, steps, clock.is_date)
+    later = _on_the_clock(later, pd.Series(times).groupby(series).nlargest(2), clock).ravel()
+    rows = _settled(X, (times, series), (later, np.arange(len(later)) // steps), clock.is_date)
+    rows[:, timeline.time] = later
     if given is not None:
         _fill_in(rows, state.fields, timeline, steps, given)
     return rows
@@ -64,8 +67,11 @@ def forecast(state: FittedState, steps: int, given: Any, shares: np.ndarray) -> 
     mean, edges = state.summarized(
         lambda it: [it.moments()[0], it.quantiles(shares)], rows, False, bars
     )
-    named = [(state.fields[k], rows[:, k]) for k in (timeline.time, *timeline.series)]
-    columns = [pd.Series(_decoded(*it, steps), name=it[0].name) for it in named]
+    named = [
+        (state.fields[k], rows[:, k], steps, state.extent[1, k])
+        for k in (timeline.time, *timeline.series)
+    ]
+    columns = [pd.Series(_decoded(*it), name=it[0].name) for it in named]
     results = pd.DataFrame({"mean": mean, "low": edges[:, 0], "high": edges[:, 1]})
     return pd.concat([*columns, results], axis=1)
 
@@ -106,10 +112,24 @@ def backtest(
 def _require_count(name: str, value: Any, most: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
         raise ValueError(f"{name} must be a positive integer; got {value!r}.")
-    if value > most:
+    if int(value) > most:
         raise ValueError(
             f"{name}={value} is too many for these rows: the most is {max(most, 0):,}."
         )
+
+
+def _settled(X: np.ndarray, past: Times, future: Times, are_dates: bool) -> np.ndarray:
+    """Inputs that the series has always settled, alone or with the weekday, month or hour."""
+    rows = np.full((len(future[0]), X.shape[1]), np.nan)
+    times, series = map(np.concatenate, zip(past, future, strict=True))
+    dates = pd.DatetimeIndex(as_dates(times * are_dates))
+    for place in 0 * series, dates.day_of_week, dates.month, dates.hour:
+        cells = group_codes(np.c_[series, place], [0, 1])
+        each = pd.DataFrame(X).groupby(cells[: len(X)])
+        is_settled = ~(each.min() < each.max()).any() & (2 * each.ngroups <= len(X))
+        known = each.max().reindex(cells[len(X) :]).to_numpy()
+        rows = np.where(np.isnan(rows) & is_settled.to_numpy(), known, rows)
+    return rows
 
 
 def _fill_in(
@@ -118,10 +138,17 @@ def _fill_in(
     """Match the user's rows by the date and labels that they hold or, without a date, in order."""
     keys = [timeline.time, *timeline.series]
     others = [field.name for k, field in enumerate(fields) if k not in keys]
-    if (frame := as_frame(given)) is None:
-        values = np.asarray(given).reshape(len(given), -1)
+    given = pd.DataFrame(given) if isinstance(given, Mapping) else given
+    if (frame := as_frame(given, others[0] if others else 0)) is None:
+        values = np.atleast_1d(given)
+        values = values.reshape(len(values), -1)
         names = others if values.shape[1] == len(others) else [it.name for it in fields]
         frame = pd.DataFrame(values, columns=names if len(names) == values.shape[1] else None)
+    for name, level in index_columns(frame).items():
+        is_time = name == "index" and level.dtype.kind == "M"
+        if (key := fields[timeline.time].name if is_time else name) not in frame.columns:
+            frame = frame.copy()
+            frame[key] = level.array
     found = [k for k, field in enumerate(fields) if field.name in frame.columns]
     if not set(frame.columns) & set(others):
         raise ValueError(f"X gives the future values of the other inputs, {others}, but has none.")
@@ -147,32 +174,43 @@ def _fill_in(
     if not (is_given := (matched["_merge"] == "both").to_numpy()).any():
         first = written(fields[timeline.time], rows[:, timeline.time].min())
         raise ValueError(f"No row of X is among the steps of the forecast, which start at {first}.")
+    if count := np.sum(~is_given):
+        message = f"X has no row for {count:,} of the {len(rows):,} steps, so those have gaps."
+        warnings.warn(message, stacklevel=5)
     for k in set(found) - set(keys):
         rows[is_given, k] = matched[k][is_given]
 
 
-def _on_the_clock(later: np.ndarray, ends: np.ndarray, field: Field) -> np.ndarray:
-    """Even steps of under a day are of real time, which a zone's clock may skip or repeat."""
-    gaps = np.diff(np.c_[ends, later])
-    if not isinstance(field.zone, str) or gaps.max() >= 1 or np.ptp(gaps) > 1e-6:
+def _on_the_clock(later: np.ndarray, last_two: pd.Series, field: Field) -> np.ndarray:
+    """Even steps of up to an hour are of real time, which a zone's clock may skip or repeat."""
+    each = last_two.groupby(level=0)
+    gaps = np.diff(np.c_[each.max(), later])
+    if not isinstance(field.zone, str) or gaps.max() > 1 / 23 or np.ptp(gaps) > 1e-6:
         return later
-    last, repeated = as_dates(ends).repeat(later.shape[1]), np.zeros(later.size, bool)
-    instants = pd.DatetimeIndex(last).tz_localize(field.zone, repeated, "shift_forward")
+    last, is_first = (
+        it.repeat(later.shape[1])
+        for it in (as_dates(each.max().to_numpy()), (each.min() < each.max()).to_numpy())
+    )
+    instants = pd.DatetimeIndex(last).tz_localize(field.zone, is_first, "shift_forward")
     clock = (instants + (as_dates(later).ravel() - last)).tz_localize(None).round("ms")
     return ((clock - pd.Timestamp(0)).total_seconds() / 86_400).to_numpy()
 
 
-def _decoded(field: Field, values: np.ndarray, steps: int) -> Any:
+def _decoded(field: Field, values: np.ndarray, steps: int, end: float) -> Any:
     if field.categories:
-        return np.array(field.categories, object)[values.astype(int)]
+        labels = pd.Series(field.categories, dtype=object)
+        are_numbers = labels.str.fullmatch(r"0|-?[1-9]\d{0,17}").all()
+        return (labels.astype(int) if are_numbers else labels).to_numpy()[values.astype(int)]
     if not field.is_date:
         whole = values.astype(int) if not (values % 1).any() else values
         return pd.to_timedelta(values, "D").round("us") if field.is_time else whole
     dates = pd.DatetimeIndex(as_dates(values)).round("ms")
     if field.kind == "dates":
         return dates
-    zone = field.zone
+    zone: Any = field.zone
     if not isinstance(zone, str):
         zone = datetime.timezone(datetime.timedelta(seconds=zone[-1]))
     is_first = ~pd.DataFrame({"date": dates, "series": np.arange(len(dates)) // steps}).duplicated()
-    return dates.tz_localize(zone, is_first.to_numpy(), "shift_forward")
+    return dates.tz_localize(
+        zone, is_first.to_numpy() & (np.abs(values - end) > 1e-9), "shift_forward"
+    )

@@ -28,9 +28,9 @@ def find_change_points(X: np.ndarray, weighted: np.ndarray, timeline: Timeline) 
     if not len(after) or not (typical := 1.48 * np.median(np.abs(onward[after]))):
         return []
     # Where the noise grows with the level, a step must stand out from its own surroundings too.
-    sizes = pd.Series(np.abs(onward[after]))
-    local = 1.48 * sizes.rolling(_SURROUNDINGS, center=True, min_periods=1).median()
-    evidence = (sizes / local.clip(lower=typical)).to_numpy()
+    sizes = pd.Series(np.abs(weighted[order]))
+    local = sizes.rolling(_SURROUNDINGS, center=True, min_periods=1).median() / sizes.median()
+    evidence = np.abs(onward[after]) / typical / np.fmax(local.to_numpy()[after], 1)
     stretches, count = label(evidence > _STANDS_OUT / 2)
     tops = [k for (k,) in maximum_position(evidence, stretches, np.arange(1, count + 1))]
     peaks = pd.Series(evidence[tops], (times[after[tops]] + times[after[tops] - 1]) / 2)

@@ -9,6 +9,7 @@ from gpbo.core.calendar import indicators
 from gpbo.core.solvers.state_space import Timeline
 from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.forecast_kernel import ForecastKernel
+from gpbo.estimators.series.frequency import is_regular
 from gpbo.estimators.series.many_series import ManySeries
 from gpbo.estimators.series.seasons import group_codes, seasons_in
 from gpbo.estimators.series.special_days import MAX_DAYS, period_of_rows, special_days
@@ -60,11 +61,15 @@ def _calendar(problem: Problem, timeline: Timeline, others: Sequence[int]) -> Ca
     for k in set(others) - set(timeline.series):
         levels = np.arange(1, min(problem.columns[k].n_levels, _MOST_LEVELS))
         inputs.append(X[:, [k]] == levels if len(levels) else X[:, [k]])
-    rows, count = (X[:, timeline.time], z, np.hstack(inputs)), 1 + series.max()
-    found = special_days(*rows, per)
+    times, count = X[:, timeline.time], 1 + series.max()
+
+    def found_in(rows: np.ndarray) -> dict[str, float]:
+        return special_days(times[rows], z[rows], np.hstack([it[rows] for it in inputs]), per)
+
+    found = found_in(series >= 0)
     alone = np.linspace(0, count, min(count, _SERIES_ALONE) * (count > 1), False, dtype=int)
     for code in alone:
-        for name, odds in special_days(*(it[series == code] for it in rows), per).items():
+        for name, odds in found_in(series == code).items():
             if odds > np.log(len(alone)):  # each is one more chance of a false find
                 found.setdefault(name, odds)
     return Calendar(days=list(found)[:MAX_DAYS], per=per) if found else None
@@ -108,6 +113,12 @@ def find_series(
             chosen = best
     if chosen or not (singles := [(k,) for k in labels if may_name([k])]):
         return chosen
+    # No time repeats. On one grid, a label such as the weekday describes the times of one series.
+    if is_regular(X[:, time]):
+        return ()
+    for (k,) in singles:
+        if all(is_regular(X[X[:, k] == label, time]) for label in np.unique(X[:, k])):
+            return (k,)
     best = min(singles, key=lambda it: _roughness(X, y, Timeline(time, it)))
     centred = y - pd.Series(y).groupby(group_codes(X, best)).transform("mean").to_numpy()
     apart, together = _roughness(X, y, Timeline(time, best)), _roughness(X, centred, Timeline(time))

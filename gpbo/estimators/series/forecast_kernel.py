@@ -34,7 +34,7 @@ class TermPrior(NamedTuple):
 
 
 # Chosen for forecasts of the development series in benchmarks/series/sets.py.
-_TREND = TermPrior(0.02, 0.1)  # it vanishes easily, or growth would resume after any plateau
+_TREND = TermPrior(0.035, 0.1)  # it vanishes easily, or growth would resume after any plateau
 _LEVEL = TermPrior(0.7, 0.75, 0.85, 0.7)
 _SWINGS = TermPrior(0.4, 0.7, 7.0, 0.75)
 _RIPPLES = TermPrior(0.03, 0.4, 2.5, 0.75)
@@ -174,7 +174,11 @@ def trimmed(kernel: Kernel, negligible: float) -> Kernel:
                 size = beyond[-1]  # a later cycle in the term is a factor of this one
         return term.with_leaves(iter(leaves))
 
-    return Sum.of(*(trim(it) if isinstance(it, Product | Cycle) else it for it in kernel.terms()))
+    return Sum.of(*(trim(it) if _is_cycle(it) else it for it in kernel.terms()))
+
+
+def _is_cycle(term: Kernel) -> bool:
+    return isinstance(term.parts[0] if isinstance(term, Product) else term, Cycle)
 
 
 def may_vanish(unit: Unit, whole: float, term: TermPrior) -> Hyperparameter:

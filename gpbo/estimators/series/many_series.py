@@ -46,7 +46,9 @@ class ManySeries(ForecastKernel):
 
     def learnable(self, columns: Sequence[Column], variance: float) -> Kernel:
         own = self.terms(variance)
-        shared = [term.leaves()[0] for name, term in own.items() if name not in _NOT_SHARED]
+        shared: list[Kernel] = [
+            term.leaves()[0] for name, term in own.items() if name not in _NOT_SHARED
+        ]
         offset, shocks = (
             self.leaf(Constant(), variance=may_vanish("variance", variance, prior))
             for prior in (_OFFSET, _SHOCKS)

@@ -89,10 +89,10 @@ def _candidates(
             yield candidate(direction, knots[:1], knots[-1:])
         if len(knots) > 2:
             yield candidate(direction, knots[:-1], knots[1:])
-    for k, period in cycles:
-        knots = np.unique(np.quantile(X[:, k] % period, np.linspace(0.02, 0.98, _PIECES + 1)))
+    for time, period in cycles:
+        knots = np.unique(np.quantile(X[:, time] % period, np.linspace(0.02, 0.98, _PIECES + 1)))
         if len(knots) > 1:
-            yield candidate(axes[k], knots[:-1], knots[1:], period)
+            yield candidate(axes[time], knots[:-1], knots[1:], period)
 
 
 def _evidence(features: np.ndarray, squares: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
