@@ -144,7 +144,7 @@ class FittedState(NamedTuple):
         filled, gp = self.imputer.filled(rows), self.mode.gp
         shift, variance = self.imputer.effect(self.mode.mean, rows, filled, gp.mean.shape)
         at = predict(self.averaged, filled)
-        at = self.calibration.applied(at._replace(mean=at.mean + shift), filled)
+        at = self.calibration.applied(at._replace(mean=at.mean + shift), filled, self.mode)
         at = at._replace(variance=at.variance + variance)
         if not gp.warp.is_straight and variance.any():
             at = at._replace(mean=at.mean + self._unskewed(at, rows, filled, shift, variance))
@@ -207,7 +207,7 @@ class FittedState(NamedTuple):
                 latent[:, k, ~kept] = moments_at(draw, rows.X[~kept])
         noise = np.array([draw.gp.noise.at(rows.X) for draw in self.averaged])
         at = gp.likelihood.predictive(gp.warp, Moments(*latent), noise)
-        return self.calibration.applied(at._replace(known=rows.variance), rows.X)
+        return self.calibration.applied(at._replace(known=rows.variance), rows.X, self.mode)
 
     def _unskewed(
         self,

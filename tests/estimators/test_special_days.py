@@ -114,3 +114,11 @@ def test_any_date_of_a_month_stands_for_that_month(fitted_on, asked_on):
     )
     model = GPRegressor().fit(own[:36], 200 + 150 * (own["date"].dt.month[:36] > 9) + noise(36))
     np.testing.assert_allclose(model.predict(other), model.predict(own))
+
+
+def test_a_day_whose_effect_varies_has_a_wide_interval():
+    dates = pd.date_range("2023", periods=455)
+    y = 100 + dates.is_month_start * 60 * (1 + 0.25 * noise(455, 1)) + 3 * noise(455)
+    model, _ = fitted(dates, y, 365)
+    std = model.predict(pd.DataFrame({"date": dates[365:367]}), return_std=True)[1]
+    np.testing.assert_allclose(std, [np.std(y[:365][dates.is_month_start[:365]]), 3], rtol=0.35)

@@ -2,8 +2,9 @@
 
 It is for what the rows cannot show of themselves. A regressor's kernel, scale and limits were
 chosen on the rows that it is then sure of, a log scale says nothing of how far it holds beyond
-them, and a series meets change points that its past did not. A classifier's sites blur the
-differences between more than two latent functions, the more so the clearer the classes are.
+them, a series meets change points that its past did not, and a holiday is not the same every year.
+A classifier's sites blur the differences between more than two latent functions, the more so the
+clearer the classes are.
 """
 
 from dataclasses import replace
@@ -12,10 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from gpbo.core.kernel import Sum
 from gpbo.core.likelihoods.classes import ClassPredictive
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.predictive import Predictive
+from gpbo.core.solvers.posterior import LatentPosterior
 from gpbo.estimators.fitting.fit import Fit
+from gpbo.estimators.fitting.outliers import held_out
+from kernels import Calendar
 
 _CHOICE_WIDTH = 4.0  # over the number of rows: what choosing on those same rows adds to the width
 _LATER_CHANGES = 1.3  # a factor on the function's variance, beyond a series' end
@@ -35,14 +40,17 @@ class Calibration(NamedTuple):
     doubts_limits: bool = False
     time: int | None = None  # the input along which a forecast runs, if any
     end: float = 0.0  # its last value
+    day_variation: float = 0.0  # of a special day's effect from year to year, over that effect
 
-    def applied(self, predictive: Any, X: np.ndarray) -> Any:
+    def applied(self, predictive: Any, X: np.ndarray, mode: LatentPosterior) -> Any:
         """To a regressor's distribution at these rows, or a classifier's."""
         if isinstance(predictive, ClassPredictive):
             return predictive._replace(mean=self.sharpness * predictive.mean)
         variance, noise = self.widening**2 * np.array([predictive.variance, predictive.noise])
         if self.time is not None:
             variance *= np.where(X[:, self.time] > self.end, _LATER_CHANGES, 1.0)
+        if self.day_variation:
+            noise += (self.day_variation * _effects_of_days(mode, X)) ** 2
         predictive = predictive._replace(variance=variance, noise=noise)
         if self.highest is not None:
             predictive = _near_the_data(predictive, self.highest)
@@ -63,6 +71,7 @@ def calibrate(fit: Fit) -> Calibration:
         doubts_limits=settings.target_range == "auto",
         time=timeline.time if timeline else None,
         end=float(fit.problem.X[:, timeline.time].max()) if timeline else 0.0,
+        day_variation=_day_variation(fit) if timeline else 0.0,
     )
 
 
@@ -70,6 +79,21 @@ def calibrate_classes(fit: Fit) -> Calibration:
     """Of the fit on a sample."""
     is_blurred = fit.problem.settings.inference == "auto" and fit.problem.n_latents > 1
     return Calibration(sharpness=_sharpness(fit) if is_blurred else 1.0)
+
+
+def _effects_of_days(posterior: LatentPosterior, X: np.ndarray) -> np.ndarray:
+    terms = [it for it in posterior.gp.kernel.terms() if isinstance(it.leaves()[0], Calendar)]
+    return posterior.of_term(Sum.of(*terms)).mean(X) if terms else np.zeros(len(X))
+
+
+def _day_variation(fit: Fit) -> float:
+    """By regressing the squared held-out errors on the squared effects, where those are large."""
+    if not (squares := _effects_of_days(fit.conditioned[0], fit.inliers.X) ** 2).any():
+        return 0.0
+    rows = held_out(fit, fit.cavity).take(fit.kept)
+    squares *= squares > rows.noise
+    excess = np.minimum(rows.residual**2 - rows.std**2, squares)
+    return float(np.sqrt(max(squares @ excess / (squares @ squares or 1.0), 0.0)))
 
 
 def _near_the_data(at: Predictive, highest: float) -> Predictive:

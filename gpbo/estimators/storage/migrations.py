@@ -88,7 +88,7 @@ def _classifier_from_1(header: Header, arrays: Arrays) -> None:
 
 def _without_calendar(header: Header, arrays: Arrays) -> None:
     """A regressor's 4 or a classifier's 2: no blank targets, cyclic noise or later changes."""
-    header |= {"time": None, "end": 0.0}
+    header |= {"time": None, "end": 0.0, "day_variation": 0.0}
     arrays["blanks"] = np.empty(0, int)
     if "heteroscedasticity_starts" in arrays:
         arrays["heteroscedasticity_periods"] = 0 * arrays["heteroscedasticity_starts"]
