@@ -121,4 +121,4 @@ def test_a_day_whose_effect_varies_has_a_wide_interval():
     y = 100 + dates.is_month_start * 60 * (1 + 0.25 * noise(455, 1)) + 3 * noise(455)
     model, _ = fitted(dates, y, 365)
     std = model.predict(pd.DataFrame({"date": dates[365:367]}), return_std=True)[1]
-    np.testing.assert_allclose(std, [np.std(y[:365][dates.is_month_start[:365]]), 3], rtol=0.35)
+    np.testing.assert_allclose(std, [np.hypot(15, 3), 3], rtol=0.35)
