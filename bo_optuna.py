@@ -22,8 +22,9 @@ from optuna.trial import FrozenTrial, TrialState
 from bo_space import Choice, Integer, Parameter, Params, Real, Space
 from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.conditions import MOST_VALUES, Declarations, Declared, Variant, variants
+from gpbo.tuning.context import Context, Curves, with_stand_ins
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.proposer import Acquisition, MakeSuggester, gp_suggester, suggester_for
+from gpbo.tuning.proposer import Acquisition, MakeSuggester, gp_suggester, informed, suggester_for
 
 Distributions = dict[str, BaseDistribution]
 _Key = tuple[int, datetime | None]
@@ -37,8 +38,8 @@ class Sampler(BaseSampler):
     """An Optuna sampler for one to four objectives, under any `trial.set_constraint`.
 
     The GP chooses every parameter that an earlier trial has had, within its latest range, and
-    works out which of them depend on a choice. It learns to avoid failed trials, and takes a pruned
-    one as no better than the median.
+    works out which of them depend on a choice. It learns to avoid failed trials, and learns from
+    pruned ones by a model of the values that trials report.
 
     Args:
         seed: fixes the suggestions.
@@ -130,7 +131,8 @@ class _History:
         pending = self._encode([trial for trial in trials if not trial.state.is_finished()])[1]
         losses = _losses(finished, study.directions, constraints)
         y = losses[:, 0] if losses.shape[1] == 1 else losses
-        suggester, fixed = self._suggester, self._coded(_fixed_params(study, new))
+        suggester = informed(self._suggester, Context(curves=_curves(finished, study.directions)))
+        fixed = self._coded(_fixed_params(study, new))
         if fixed and hasattr(suggester, "holding"):
             suggester = suggester.holding(fixed)
         if (row := suggester.suggest(X, y, pending, new.number)) is None:
@@ -243,9 +245,17 @@ def _losses(
         limited = [_constraints(trial).get(name, unset[name]) for name in constraints]
         if trial.values is not None and np.isfinite(trial.values).all() and math.inf not in limited:
             row[:] = *(signs * trial.values), *limited
-    # A pruned trial's value is from part of the way through, and may flatter it.
-    pruned = np.array([trial.state == TrialState.PRUNED for trial in finished], bool)
-    complete = losses[~pruned & np.isfinite(losses[:, 0]), 0]
-    if complete.size:
-        losses[pruned, 0] = np.maximum(losses[pruned, 0], np.median(complete))
+    pruned = _is_pruned(finished)
+    losses = with_stand_ins(losses, pruned, losses[pruned, 0])
     return np.where(np.isfinite(losses), losses, math.nan)
+
+
+def _is_pruned(trials: list[FrozenTrial]) -> np.ndarray:
+    return np.array([trial.state == TrialState.PRUNED for trial in trials], bool)
+
+
+def _curves(finished: list[FrozenTrial], directions: list[StudyDirection]) -> Curves | None:
+    """The values that trials reported, in the order of their steps, once one has been pruned."""
+    sign, pruned = -1 if directions[0] == StudyDirection.MAXIMIZE else 1, _is_pruned(finished)
+    curves = [[sign * it for _, it in sorted(t.intermediate_values.items())] for t in finished]
+    return Curves.of(curves, pruned) if pruned.any() and any(curves) else None

@@ -1,4 +1,4 @@
-"""Plots of a study (convergence, trade-offs, importance, slices), and the textbook's animation.
+"""Plots of a study (convergence, curves, trade-offs, importance, slices), and the animation.
 
 Where a study has several outcomes, `outcome` names the one to show; the default is the objective.
 """
@@ -10,11 +10,11 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import qmc
 
-from bo_study import Study
+from bo_study import Study, Trial
 from gpbo.core.sensitivity import total_effects
 from gpbo.textbook.animation import animate_predictions as animate_predictions
 from gpbo.tuning.goal import Goal
@@ -32,11 +32,19 @@ _FAILED: dict[str, Any] = _DOT | {
     "ms": 6,
     "label": "failed",
 }
+_STOPPED: dict[str, Any] = _DOT | {"marker": "|", "color": "0.4", "ms": 7, "label": "stopped"}
+_CURVES: dict[str, dict[str, Any]] = {
+    "best": {"color": "C1", "linewidth": 2, "zorder": 3},
+    "done": {"color": "C0", "linewidth": 1, "alpha": 0.7},
+    "stopped": {"color": "0.5", "linewidth": 0.8, "marker": "o", "ms": 3, "alpha": 0.7},
+    "failed": {"color": "C3", "linewidth": 0.8, "marker": "x"},
+    "pending": {"color": "C2", "linewidth": 1, "linestyle": ":", "marker": ">", "ms": 4},
+}
 _OBSTACLE_COLOURS = ("0.92", "0.75", "mistyrose")
 
 
 def plot_convergence(study: Study, ax: Axes | None = None, *, outcome: str | None = None) -> Axes:
-    """Each trial's value and the best so far, with failed trials marked along the top.
+    """Each trial's value and the best so far, with trials that have none marked along the top.
 
     Trials that the limits, the rule or a narrowing exclude are hollow.
     """
@@ -50,17 +58,40 @@ def plot_convergence(study: Study, ax: Axes | None = None, *, outcome: str | Non
     if not counts.all():
         ax.plot(numbers[~counts], values[~counts], **_EXCLUDED)
     if counts.any() and name in goal.objectives:
-        best = goal.sign(name) * np.minimum.accumulate(goal.sign(name) * values[counts])
+        scores = goal.score(name, goal.sign(name) * values[counts])
+        is_record = scores == np.minimum.accumulate(scores)
+        best = values[counts][np.maximum.accumulate(is_record * np.arange(len(scores)))]
         last = max(trial.number for trial in trials if trial.is_finished)
         steps = [*numbers[counts], last], [*best, best[-1]]
         ax.step(*steps, where="post", color="C1", label="best so far")
-    if failed := [trial.number for trial in trials if trial.status == "failed"]:
-        ax.plot(failed, [0.98] * len(failed), transform=ax.get_xaxis_transform(), **_FAILED)
+    _mark_without_value(ax, trials, lambda some: [trial.number for trial in some])
     _draw_limits(ax.axhline, goal, name)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="trial", yscale=_scale_of(values))
     ax.set_ylabel(_label_of(name), parse_math=False)
     ax.legend()
+    return ax
+
+
+def plot_learning_curves(study: Study, ax: Axes | None = None) -> Axes:
+    """The objective after each step of each trial, with a mark where one was stopped or failed."""
+    trials, goal = study.trials, study.goal
+    drawn = [trial for trial in trials if trial.curve and trial.status != "cancelled"]
+    if not drawn:
+        raise ValueError("No trial has a curve. Let the objective yield each step, or use report.")
+    best = [] if goal.has_several else [trial.number for trial in study.pareto()[:1]]
+    ax, shown = _axes(ax), set()
+    for trial in drawn:
+        kind = "best" if trial.number in best else trial.status
+        label: Any = {} if kind in shown else {"label": kind}
+        shown.add(kind)
+        steps, last = np.arange(len(trial.curve)) + 1, np.flatnonzero(np.isfinite(trial.curve))[-1:]
+        ax.plot(steps, trial.curve, markevery=last.tolist(), **_CURVES[kind], **label)
+    _draw_limits(ax.axhline, goal, goal.names[0])
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="step", yscale=_scale_of(np.concatenate([trial.curve for trial in drawn])))
+    ax.set_ylabel(_label_of(goal.names[0]), parse_math=False)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False, fontsize="small")
     return ax
 
 
@@ -216,10 +247,14 @@ def _draw_line(ax: Axes, cut: Slice) -> None:
         ax.plot(positions, mean, color="C1", label="prediction")
     values = cut.findings.goal.values(trials, cut.outcome)
     ax.plot(setting.places_of(trials), values, label="trial", **_DOT)
-    if failed := [trial for trial in trials if trial.status == "failed"]:
-        ax.plot(setting.places_of(failed), [0.98] * len(failed), transform=top, **_FAILED)
+    _mark_without_value(ax, trials, setting.places_of)
     _draw_limits(ax.axhline, cut.findings.goal, cut.outcome)
-    ax.set_ylim(ax.get_ylim())
+    ax.set_yscale(_scale_of(values))
+    bottom, ceiling = ax.get_ylim()
+    # An interval that all but reaches zero would stretch a log axis over many decades.
+    ax.set_ylim(
+        max(bottom, np.nanmin(values) / 10) if ax.get_yscale() == "log" else bottom, ceiling
+    )
     _draw_obstacles(ax, cut, np.array([0, 1]), transform=top)
     ax.set_ylabel(_label_of(cut.outcome), parse_math=False)
 
@@ -230,14 +265,18 @@ def _draw_map(ax: Axes, cut: Slice) -> None:
         findings.mean(cut.rows, cut.outcome), mask=~np.ma.getmaskarray(cut.obstacles)
     )
     colours = "viridis_r" if findings.goal.sign(cut.outcome) == 1 else "viridis"  # bright is better
-    mesh = ax.pcolormesh(xs, ys, mean.reshape(len(ys) - 1, -1), cmap=colours)
+    values, norm = findings.goal.values(findings.finished, cut.outcome), None
+    if _scale_of(values) == "log":
+        mean, norm = np.ma.maximum(mean, np.nanmin(values) / 10), LogNorm()
+    mesh = ax.pcolormesh(xs, ys, mean.reshape(len(ys) - 1, -1), cmap=colours, norm=norm)
     label = f"predicted {_label_of(cut.outcome)}"
     ax.figure.colorbar(mesh, ax=ax).set_label(label, parse_math=False)
     places = np.array([setting.places_of(findings.finished) for setting in cut.settings])
-    is_done = np.array([trial.status == "done" for trial in findings.finished])
-    ax.plot(*places[:, is_done], "o", color="white", markeredgecolor="black", ms=4, label="trial")
-    if not is_done.all():
-        ax.plot(*places[:, ~is_done], **_FAILED)
+    statuses = np.array([trial.status for trial in findings.finished])
+    done = {"color": "white", "markeredgecolor": "black", "alpha": 1, "label": "trial"}
+    for status, style in ("done", _DOT | done), ("stopped", _STOPPED), ("failed", _FAILED):
+        if status in statuses:
+            ax.plot(*places[:, statuses == status], **style)
     ax.plot(*places[:, cut.centre], "*", color="C3", markersize=13, label="recommended")
     _draw_obstacles(ax, cut, ys)
 
@@ -251,7 +290,17 @@ def _draw_obstacles(ax: Axes, cut: Slice, ys: np.ndarray, **style: Any) -> None:
         ax.fill([], [], color=_OBSTACLE_COLOURS[kind], label=OBSTACLES[kind])
 
 
+def _mark_without_value(ax: Axes, trials: list[Trial], places_of: Callable[..., Any]) -> None:
+    for status, style in ("stopped", _STOPPED), ("failed", _FAILED):
+        if some := [trial for trial in trials if trial.status == status]:
+            ax.plot(
+                places_of(some), [0.98] * len(some), transform=ax.get_xaxis_transform(), **style
+            )
+
+
 def _draw_limits(draw_line: Callable[..., object], goal: Goal, outcome: str) -> None:
+    if outcome in goal.targets:
+        draw_line(goal.targets[outcome], color="C2", linestyle="--", linewidth=1, label="target")
     for limit in goal.limits.get(outcome, ()):
         if limit is not None:
             draw_line(limit, color="C3", linestyle="--", linewidth=1)

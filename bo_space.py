@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from gpbo.tuning.space.cells import as_table, candidate_columns
+from gpbo.tuning.space.cells import as_table, candidate_columns, described_options
 from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.space.parameter import Parameter, finite_number, is_number, plain_option, stored
 from gpbo.tuning.space.ranges import Range
@@ -74,14 +74,18 @@ class Choice(Parameter):
     """One of some options: None, booleans, numbers, strings or tuples of these.
 
     True, 1 and 1.0 are three different options, and each keeps its type. If they are `ordered`,
-    neighbours in the list are expected to give similar results.
+    neighbours in the list are expected to give similar results. Given a DataFrame, the options are
+    its index, and those that its columns describe alike are expected to give similar results.
     """
 
     options: Any = field()
     ordered: bool = False
+    descriptors: Any = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if hasattr(self.options, "columns"):
+            self._describe(_within_size(as_table(self.options), "Descriptors"))
         options = self.options
         # A set of strings has another order in each process, and so would the seeded trials.
         if isinstance(options, str | bytes | set | frozenset) or not isinstance(options, Iterable):
@@ -98,15 +102,31 @@ class Choice(Parameter):
             raise ValueError(f"{self}: NaN cannot be an option. Use None.")
         if len(self._indices) < len(self.options):
             raise ValueError(f"{self} repeats an option. List each once.")
+        if self.descriptors and len(self.descriptors) != self.size:
+            raise ValueError(f"{self} needs a row of descriptors for each option.")
+
+    def _describe(self, frame: Any) -> None:
+        if self.ordered:
+            raise ValueError("Descriptors say which options are alike. Leave out ordered=True.")
+        options, values = described_options(frame)
+        if len(options) > 1 and not np.ptp(values, axis=0).any():
+            raise ValueError(
+                "The descriptors are the same for every option. Pass the options alone."
+            )
+        object.__setattr__(self, "options", options)
+        rows = values.tolist() if len(options) > 1 else ()
+        object.__setattr__(self, "descriptors", tuple(map(tuple, rows)))
 
     def __repr__(self) -> str:
         shown = ", ".join([*map(repr, self.options[:30]), *["..."] * (self.size > 30)])
-        return self._written(f"[{shown}]", ordered=self.ordered)
+        described = f" with {len(self.descriptors[0]):,} descriptors" if self.descriptors else ""
+        return self._written(f"[{shown}]{described}", ordered=self.ordered)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Choice) or self.ordered != other.ordered:
             return False
         alike = self._indices.keys() == other._indices.keys() and self.when == other.when
+        alike = alike and self._described == other._described
         return alike and (not self.ordered or self._indices == other._indices)
 
     def __hash__(self) -> int:
@@ -116,6 +136,10 @@ class Choice(Parameter):
     def _indices(self) -> dict[str, int]:
         # Keyed by JSON text, which tells True, 1 and 1.0 apart where == does not.
         return {json.dumps(option): index for index, option in enumerate(self.options)}
+
+    @property
+    def _described(self) -> dict[str, tuple[float, ...]]:
+        return dict(zip(self._indices, self.descriptors, strict=False))
 
     @property
     def size(self) -> int:
@@ -150,7 +174,7 @@ class Choice(Parameter):
         text = json.dumps(value)
         if text in self._indices:
             return float(self._to_coordinates(self._indices[text]))
-        return math.nan if self.ordered else -2.0 - zlib.crc32(text.encode())
+        return math.nan if self.ordered or self.descriptors else -2.0 - zlib.crc32(text.encode())
 
     def decode(self, coordinate: float) -> Any:
         return self.options[int(self.index_at(np.array(coordinate)))]
@@ -292,13 +316,7 @@ class Candidates(Space):
     is_table = True
 
     def __init__(self, frame: Any) -> None:
-        n_rows, n_columns = (frame := as_table(frame)).shape
-        if n_rows > MOST_CANDIDATES or n_rows * n_columns > MOST_CELLS:
-            raise ValueError(
-                f"Candidates take up to {MOST_CANDIDATES:,} rows and {MOST_CELLS:,} cells, not "
-                f"{n_rows:,} rows of {n_columns}. Pass frame.sample(n), or fewer columns."
-            )
-        self._hold(candidate_columns(frame))
+        self._hold(candidate_columns(_within_size(as_table(frame), "Candidates")))
 
     @classmethod
     def of_table(cls, table: Mapping[str, list[Any]]) -> "Candidates":
@@ -326,7 +344,10 @@ class Candidates(Space):
         return super().encode(params) if place is None else self._rows[place].copy()
 
     def all_rows(self, limit: float = math.inf) -> np.ndarray:
-        return self._rows
+        if not self.held:
+            return self._rows
+        wanted = self.snap(self._rows[:1])[:, self.is_held]
+        return self._rows[(np.abs(self._rows[:, self.is_held] - wanted) < 1e-12).all(axis=1)]
 
     def decode_all(self, rows: np.ndarray) -> list[Params]:
         """A listed row gives the very numbers of the table, which its coordinates round."""
@@ -356,6 +377,16 @@ class Candidates(Space):
         for name, column in self.columns.items():
             self._rows[:, column] = self[name].encode_all(self.table[name])
         self._row_places = {row.tobytes(): place for place, row in enumerate(self._rows)}
+
+
+def _within_size(frame: Any, what: str) -> Any:
+    n_rows, n_columns = frame.shape
+    if n_rows > MOST_CANDIDATES or n_rows * n_columns > MOST_CELLS:
+        raise ValueError(
+            f"{what} take up to {MOST_CANDIDATES:,} rows and {MOST_CELLS:,} cells, not "
+            f"{n_rows:,} rows of {n_columns}. Pass frame.sample(n), or fewer columns."
+        )
+    return frame
 
 
 def _typed(name: str, values: list[Any]) -> list[Any]:

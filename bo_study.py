@@ -11,25 +11,27 @@ study.recommend()
 
 import copy
 import math
-import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from bo_space import Parameter, Params, Space
-from bo_trial import Trial, as_info, as_result, unwrapped
+from bo_trial import Trial, as_block, as_info, as_result, unwrapped
+from gpbo.tuning.arguments import check_run, whole_number
 from gpbo.tuning.console import notify
-from gpbo.tuning.goal import Direction, Goal, Limits, NoiseStd
-from gpbo.tuning.opening import open_study
+from gpbo.tuning.goal import Direction, Ends, Goal, Limits, NoiseStd
+from gpbo.tuning.opening import Options, open_study, read_earlier, revise
 from gpbo.tuning.proposer import Acquisition, MakeSuggester, Proposer, gp_suggester
 from gpbo.tuning.records import Entry, Records, as_key, as_points
 from gpbo.tuning.reports import frames, results
 from gpbo.tuning.reports.advice import Adviser
 from gpbo.tuning.reports.results import Recommendation
+from gpbo.tuning.running.by_hand import ByHand
 from gpbo.tuning.running.evaluation import Objective
 from gpbo.tuning.running.run import Run, progress_report
 from gpbo.tuning.running.workers import choose_workers
@@ -44,6 +46,7 @@ __all__ = ["Recommendation", "SpaceExhausted", "Study", "StudyFileError", "Trial
 FilePath = str | os.PathLike[str]
 Callback = Callable[["Study", Trial], object]
 Measured = float | Mapping[str, float]
+Block = str | int | date | None
 
 
 class SpaceExhausted(RuntimeError):
@@ -55,16 +58,19 @@ class Study:
 
     A call that changes the study is durable when it returns, and changes nothing if it raises.
     If the file fails, a StudyFileError carries every result as `.study`, ready for `save`.
-    With a file, `seed`, `limits` and `noise_std` take their stored values if they are left out.
+    With a file, an option other than `direction` takes its stored value if it is left out.
 
     Args:
         space: a dict of Real, Integer, Choice and Mixture by name, or Candidates.
         seed: fixes the suggestions. None draws one.
         path: a SQLite file, created or resumed. None keeps the study in memory.
-        direction: "minimize" or "maximize"; or a dict of these by outcome, for up to four.
+        direction: "minimize", "maximize" or a value to hit; or a dict of up to four by outcome.
         allowed: a rule known in advance, which takes a point and says whether it can be tried.
         limits: the (low, high) that measured outcomes must lie within, by name; None is no limit.
-        noise_std: the known scatter of one measurement, or a dict of them by outcome.
+        noise_std: the least scatter of one measurement, or a dict of them by outcome.
+        outcome_range: the (low, high) that the outcome can be at all, or a dict of them.
+        max_steps: the steps of a whole trial, if it has any; by default the most that one had.
+        earlier: related studies or their paths, whose results are copied to teach the model.
         start: points to try first, unless the study has had them.
         acquisition: a JAX function of (Ybest, mean, stdev) to be minimized, like those in
             `bayesopt`. None is log expected improvement.
@@ -87,14 +93,22 @@ class Study:
         allowed: Rule | None = None,
         limits: Limits | None = None,
         noise_std: NoiseStd | None = None,
+        outcome_range: Ends | Limits | None = None,
+        max_steps: int | None = None,
+        earlier: Iterable["Study | FilePath"] | None = None,
         start: Iterable[Params] = (),
         acquisition: Acquisition | None = None,
         suggester: MakeSuggester = gp_suggester,
     ) -> None:
         start = as_points(start, space := Space.of(space))
         Goal(direction).check_acquisition(acquisition)
-        seed = None if seed is None else _whole_number("seed", seed, least=0)
-        storage = open_study(path, space, direction, seed, allowed, limits, noise_std, start)
+        seed = None if seed is None else whole_number("seed", seed, least=0)
+        stored = None
+        if earlier is not None:
+            studies = [earlier] if isinstance(earlier, Study | str | os.PathLike) else earlier
+            stored = [read_earlier(it._storage if isinstance(it, Study) else it) for it in studies]
+        options = Options(seed, allowed, limits, noise_std, outcome_range, max_steps, stored)
+        storage = open_study(path, space, direction, options, start)
         if changes := space.differences(storage.space):
             notify(f"{storage.name} keeps its updated space: {'; '.join(changes)}.")
         # Our place among the stored spaces, from where a notebook can replay its updates.
@@ -122,19 +136,18 @@ class Study:
     def __getstate__(self) -> dict[str, Any]:
         """The versioned saved form stands in for the machinery, whose modules may move."""
         saved = self._storage.saved(), self._proposer.make_suggester, self._proposer.rule
-        machinery = "_storage", "_records", "_proposer", "adviser"
+        machinery = "_storage", "_records", "_proposer", "_by_hand", "adviser"
         return {k: v for k, v in vars(self).items() if k not in machinery} | {"_saved": saved}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if saved := vars(self).pop("_saved", None):  # an older pickle holds the machinery itself
-            self._use(Storage.restored(saved[0]), *saved[1:])
+        # An older pickle holds the machinery itself.
+        saved = vars(self).pop("_saved", None) or self.__getstate__()["_saved"]
+        self._use(Storage.restored(saved[0]), *saved[1:])
 
     def __repr__(self) -> str:
-        trials = self._storage.refresh()
-        objectives = self._storage.goal.objectives.items()
-        aim = " and ".join(f"{verb} {name}".removesuffix(" value") for name, verb in objectives)
-        return f"<Study to {aim}: {results.summary(trials, self._storage.goal)}>"
+        trials, goal = self._storage.refresh(), self._storage.goal
+        return f"<Study to {results.aims(goal)}: {results.summary(trials, goal)}>"
 
     def optimize(
         self,
@@ -145,11 +158,12 @@ class Study:
         executor: Executor | None = None,
         timeout: float | None = None,
         trial_timeout: float | None = None,
+        max_steps: int | None = None,
         start: Iterable[Params] = (),
         callback: Callback | None = None,
         progress: bool = True,
     ) -> "Study":
-        """Evaluate suggestions until the study has `n_trials` done or failed trials in all.
+        """Evaluate suggestions until the study has `n_trials` finished trials in all.
 
         A trial fails if the objective raises, or returns NaN or infinity. If many raise in a row
         they are cancelled, and the exception is raised here. Ctrl-C returns the study as it is.
@@ -157,20 +171,20 @@ class Study:
 
         Args:
             objective: takes a dict of parameters, and returns a number or a dict of outcomes.
+                A generator yields one after each step, and is stopped if it is not worth the rest.
             n_trials: may be left out if there is a timeout or a callback.
             n_parallel: the number of trials to keep in flight, by default in local processes.
             executor: runs the trials instead, for example Dask's `client.get_executor()`.
             timeout: seconds after which no trial is started. Running ones are waited for.
             trial_timeout: seconds after which a trial is ended, and fails. It needs local workers.
-            start: points to try first, unless the study has had them.
+            max_steps, start: as for the study itself.
             callback: called as `callback(study, trial)` after each trial; returns True to stop.
             progress: whether to show a progress bar.
         """
-        _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
+        check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
         workers = choose_workers(n_parallel, executor, trial_timeout)
-        if points := as_points(start, self.space):
-            with self._storage.writing():
-                self._records.enqueue(points, once=True)
+        if (points := as_points(start, self.space)) or max_steps is not None:
+            revise(self._storage, Options(rule=self._proposer.rule, max_steps=max_steps), points)
         self.stop_reason = None
         budget = math.inf if n_trials is None else n_trials
         seconds = math.inf if timeout is None else timeout
@@ -191,65 +205,76 @@ class Study:
             raise
         return self
 
-    def ask(self) -> Trial:
-        """The first queued point, or else a suggestion. It is pending until told or cancelled."""
-        while any(t.queued and t.is_waiting for t in self._storage.refresh()):
-            with self._storage.writing():
-                waiting = (trial for trial in self._storage.trials if trial.is_waiting)
-                if queued := next((trial for trial in waiting if trial.queued), None):
-                    return self._storage.save(queued.handed_out())
-        while (draft := self._proposer.draft()) is not None:
-            with self._storage.writing():
-                if draft.is_current(self._storage):
-                    return self._storage.save(draft.trial)
-        raise SpaceExhausted(
-            "Every point of the space has been tried or is pending. Widen it with update_space, "
-            "repeat a point with enqueue, or give the study noise_std to let it choose repeats."
-        )
+    def ask(self, fixed: Params | None = None) -> Trial:
+        """The first queued point, or else a suggestion. It is pending until told or cancelled.
 
-    def ask_batch(self, size: int) -> list[Trial]:
-        """Trials to run together, each chosen knowing the others; fewer if the space runs out."""
-        _whole_number("size", size, least=1)
-        batch = [self.ask()]
-        with suppress(SpaceExhausted):
-            while len(batch) < size:
-                batch.append(self.ask())
-        return batch
+        `fixed` has the values of factors that are given, for which the others are chosen.
+        """
+        return self.ask_batch(1, fixed)[0]
+
+    def ask_batch(
+        self, size: int, fixed: Params | None = None, *, same: Iterable[str] = ()
+    ) -> list[Trial]:
+        """Trials to run together, each chosen knowing the others; fewer if the space runs out.
+
+        They all have the `fixed` values, and share one for each parameter that `same` names.
+        """
+        whole_number("size", size, least=1)
+        same = [same] if isinstance(same, str) else list(same)
+        if same:
+            self.space.require_names(same)
+        if batch := self._by_hand.ask_batch(size, self._checked(fixed), same):
+            return batch
+        raise SpaceExhausted(
+            f"Every point of the space{f' at {fixed}' if fixed else ''} has been tried or is "
+            "pending. Widen it with update_space, repeat a point with enqueue, or give the study "
+            "noise_std to let it choose repeats."
+        )
 
     def enqueue(self, params: Params) -> Trial:
         """Have `ask` or `optimize` take this point before any suggestion, even as a repeat."""
         with self._storage.writing():
             return self._records.enqueue([params], once=False)[0]
 
+    def report(self, trial: Trial | int, value: Measured) -> bool:
+        """Add one step to a pending trial's curve. True advises stopping it; `tell` ends it."""
+        return self._by_hand.report(trial, as_result(value))
+
     def tell(
-        self, trial: Trial | int, value: Measured, *, params: Params | None = None, info: Any = None
+        self,
+        trial: Trial | int,
+        value: Measured | None = None,
+        *,
+        params: Params | None = None,
+        info: Any = None,
+        block: Block = None,
+        stopped: bool | None = None,
     ) -> Trial:
         """Record a pending trial's number or dict of outcomes; NaN or infinity marks it as failed.
 
-        `params` holds the settings that differed from those asked for, and `info` is any JSON.
+        Args:
+            trial: the trial, or its number.
+            value: by default the last step that it reported.
+            params: the settings that differed from those asked for.
+            info: any JSON.
+            block: the day or the batch, whose results have an offset in common.
+            stopped: whether it ended early; by default, whether the last `report` advised that.
         """
-        result, info = as_result(value), as_info(info)
-        with self._storage.writing():
-            told = self._records.find(trial)
-            if told.status != "pending":
-                state = (
-                    f"told {told.outcomes or told.value}" if told.status == "done" else told.status
-                )
-                raise ValueError(
-                    f"Trial {told.number} is already {state}. To change its result, call "
-                    f"correct({told.number}, value=...)."
-                )
-            self._storage.goal.require(result)
-            if params is not None:
-                told = self._records.moved(told.remembered(), params)
-            told = replace(told, info=info, seconds=told.now() - told.started)
-            return self._storage.save(self._storage.goal.ended(told, result))
+        result = None if value is None else as_result(value)
+        fields = {"info": as_info(info), "block": as_block(block)}
+        return self._by_hand.tell(trial, result, params, stopped, **fields)
 
     def add(
-        self, params: Params, value: Measured, *, key: str | int | None = None, info: Any = None
+        self,
+        params: Params,
+        value: Measured,
+        *,
+        key: str | int | None = None,
+        info: Any = None,
+        block: Block = None,
     ) -> Trial:
         """Record a result from elsewhere. A known `key` adds nothing, and returns its trial."""
-        entry = Entry(params, as_result(value), as_key(key), as_info(info))
+        entry = Entry(params, as_result(value), as_key(key), as_info(info), as_block(block))
         with self._storage.writing():
             return self._records.add([entry])[0]
 
@@ -259,13 +284,14 @@ class Study:
         value: str | Mapping[str, str] | None = None,
         *,
         key: str | None = None,
+        block: str | None = None,
     ) -> list[Trial]:
         """`add` each row of a table: all of them, or none if one is wrong.
 
         Parameters and outcomes are read from the columns of their names. `value` names the
-        objective's column, or is a dict of columns by outcome. `key` names a column of keys.
+        objective's column, or is a dict of columns by outcome. `key` and `block` name columns.
         """
-        entries = frames.Sheet(frame).entries(self.space, self._storage.goal, value, key)
+        entries = frames.Sheet(frame).entries(self.space, self._storage.goal, value, key, block)
         with self._storage.writing():
             return self._records.add(entries)
 
@@ -276,19 +302,21 @@ class Study:
         *,
         params: Params | None = None,
         info: Any = None,
+        block: Block = None,
     ) -> Trial:
         """Change what was recorded, keeping the old version in the trial's `history`.
 
         A dict need hold only the outcomes that change. A value also brings back a cancelled trial.
         """
-        if value is None and params is None and info is None:
-            raise TypeError("Nothing to correct. Pass value=, params= or info=.")
+        if value is None and params is None and info is None and block is None:
+            raise TypeError("Nothing to correct. Pass value=, params=, info= or block=.")
         with self._storage.writing():
             old = self._records.find(trial)
             if old.status == "pending":
                 raise ValueError(f"Trial {old.number} is pending. Give its result with tell.")
             new = self._records.moved(old, {} if params is None else params)
             new = replace(new, info=old.info if info is None else as_info(info))
+            new = replace(new, block=old.block if block is None else as_block(block))
             if value is not None:
                 new = self._storage.goal.amended(new, as_result(value))
             if repr(vars(new)) != repr(vars(old)):  # by repr, as True == 1 and NaN != NaN
@@ -333,7 +361,7 @@ class Study:
 
     @property
     def goal(self) -> Goal:
-        """The `direction`, `limits` and `noise_std` in force."""
+        """The `direction`, `limits`, `noise_std` and `outcome_range` in force."""
         with self._storage.reading():
             return replace(self._storage.goal)
 
@@ -371,12 +399,13 @@ class Study:
         """The trials within the limits that no other beats, best in the first objective first."""
         return [t.detached() for t in results.pareto(self._storage.refresh(), self._storage.goal)]
 
-    def recommend(self, level: float = 0.95) -> Recommendation:
+    def recommend(self, level: float = 0.95, *, fixed: Params | None = None) -> Recommendation:
         """The tried point with the best posterior mean, and an interval for its true value.
 
         It is chosen among those within the limits with probability `level`, if there are any.
+        With `fixed` values it is the best point that has them, which may never have been tried.
         """
-        return self.adviser.recommend(level)
+        return self.adviser.recommend(level, self._checked(fixed))
 
     def predict(
         self, points: Any, *, outcome: str | None = None, level: float = 0.95
@@ -384,18 +413,22 @@ class Study:
         """The noise-free `mean`, `std`, `low` and `high` at a point, a list of them, or a table."""
         return self.adviser.predict(points, outcome, level)
 
-    def expected_gain(self) -> float:
+    def expected_gain(self, fixed: Params | None = None) -> float:
         """What one more trial is expected to add to `recommend`, in the objective's units."""
-        return self.adviser.expected_gain()
+        return self.adviser.expected_gain(self._checked(fixed))
 
     def to_frame(self) -> "pd.DataFrame":
         """A table with a row for each trial: its result, its parameters and its timings."""
-        trials, (goal, _, has_rule) = self.trials, self._storage.settings
-        return frames.to_frame(trials, self._storage.space, goal, has_rule)
+        trials, settings = self.trials, self._storage.settings
+        return frames.to_frame(trials, self._storage.space, settings.goal, settings.has_rule)
+
+    def _checked(self, fixed: Params | None) -> Params:
+        return {} if fixed is None else self.space.validate_some(fixed)
 
     def _use(self, storage: Storage, make_suggester: MakeSuggester, rule: Rule | None) -> None:
         self._storage, self._records = storage, Records(storage, rule)
         self._proposer = Proposer(storage, make_suggester, rule)
+        self._by_hand = ByHand(storage, self._records, self._proposer)
         self.adviser = Adviser(storage, self._proposer)
         storage.rescue = self._copy
 
@@ -419,12 +452,9 @@ def minimize(
     progress: bool = True,
     **options: Any,
 ) -> Study:
-    """Create or resume `Study(space, **options)`, run `Study.optimize` on it, and return it.
-
-    Options: seed, path, direction, allowed, limits, noise_std, start, acquisition, suggester.
-    """
+    """Create or resume `Study(space, **options)`, run `Study.optimize` on it, and return it."""
     # Before a file is created.
-    _check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
+    check_run(objective, n_trials, n_parallel, timeout, trial_timeout, callback)
     choose_workers(n_parallel, executor, trial_timeout)
     return Study(space, **options).optimize(
         objective,
@@ -436,37 +466,3 @@ def minimize(
         callback=callback,
         progress=progress,
     )
-
-
-def _check_run(
-    objective: object,
-    n_trials: object,
-    n_parallel: object,
-    timeout: object,
-    trial_timeout: object,
-    callback: object,
-) -> None:
-    if not callable(objective):
-        raise TypeError(f"objective must be a function of a dict of parameters, not {objective!r}.")
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function of (study, trial), not {callback!r}.")
-    if n_trials is not None:
-        _whole_number("n_trials", n_trials, least=0)
-    if n_parallel is not None:
-        _whole_number("n_parallel", n_parallel, least=1)
-    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
-        raise ValueError(f"timeout must be a number of seconds, not {timeout!r}.")
-    if trial_timeout is not None and not (
-        isinstance(trial_timeout, numbers.Real) and float(trial_timeout) > 0
-    ):
-        raise ValueError(
-            f"trial_timeout must be a positive number of seconds, not {trial_timeout!r}."
-        )
-    if n_trials is None and timeout is None and callback is None:
-        raise ValueError("Nothing would end this run. Pass n_trials, a timeout or a callback.")
-
-
-def _whole_number(name: str, value: object, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
-    return int(value)

@@ -1,6 +1,7 @@
 """One evaluation of the objective, and the checks on what is reported about it."""
 
 import copy
+import itertools
 import json
 import math
 import numbers
@@ -8,13 +9,16 @@ import reprlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
 
-Status = Literal["done", "failed", "pending", "cancelled"]
+Status = Literal["done", "stopped", "failed", "pending", "cancelled"]
 Result = float | dict[str, float]
+
+_MOST_SHOWN = 20  # parameters; a table of descriptors has thousands
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,10 +28,13 @@ class Trial:
     Attributes:
         number: its place in the study, from 0.
         params: its point, in natural units.
-        status: "pending", "done", "failed" (the point is to blame, and the model learns from it)
-            or "cancelled" (it is not, and the model ignores it).
+        status: "pending", "done", "stopped" (early, by its learning curve), "failed" (the point is
+            to blame, and the model learns from it) or "cancelled" (it is not, and is ignored).
         value: the objective's value if the trial is done and there is one objective, else None.
         outcomes: the numbers by name, if the result was a dict.
+        curve: the objective after each step, if it was yielded or reported.
+        stop_advised: whether the latest `Study.report` advised stopping it.
+        block: the day or the batch that it was run in, if that was given.
         allowed: whether the study's rule, if any, admits the point.
         in_space: False once the space has been narrowed past the point.
         queued: whether it was enqueued, and has not been handed out yet.
@@ -64,17 +71,33 @@ class Trial:
     allowed: bool = True
     in_space: bool = True
     queued: bool = False
+    curve: list[float] = field(default_factory=list)
+    stop_advised: bool = False
+    block: str | int | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A field that an older pickle lacks takes its default."""
+        vars(self).update(vars(Trial(0, {})) | state)
 
     def __repr__(self) -> str:
         result = f"outcomes={self.outcomes}" if self.outcomes else f"value={self.value}"
+        if self.is_running or self.is_waiting:
+            result = "running" if self.is_running else "waiting"
+        steps = f", steps={len(self.curve)}" * bool(self.curve)
+        params = brief(self.params)
         return (
-            f"Trial(number={self.number}, params={self.params}, status={self.status!r}, {result})"
+            f"Trial(number={self.number}, params={params}, status={self.status!r}, {result}{steps})"
         )
 
     @property
+    def is_running(self) -> bool:
+        """Whether a call of `optimize` has started it, and has not given it back."""
+        return self.owner is not None
+
+    @property
     def is_finished(self) -> bool:
-        """Whether it is done or failed, and so counts toward `n_trials`."""
-        return self.status in ("done", "failed")
+        """Whether it is done, stopped or failed, and so counts toward `n_trials`."""
+        return self.status in ("done", "stopped", "failed")
 
     @property
     def is_waiting(self) -> bool:
@@ -91,8 +114,9 @@ class Trial:
         """A copy whose dicts the caller may change without changing the study."""
         params = {name: copy.copy(value) for name, value in self.params.items()}
         info, history = copy.deepcopy((self.info, self.history))
+        outcomes, curve = dict(self.outcomes), list(self.curve)
         return replace(
-            self, params=params, outcomes=dict(self.outcomes), info=info, history=history
+            self, params=params, outcomes=outcomes, curve=curve, info=info, history=history
         )
 
     def now(self) -> float:
@@ -107,6 +131,10 @@ class Trial:
         """This trial with a result."""
         return replace(self._ended("done"), value=value, error=None, error_type=None)
 
+    def stopped(self) -> "Trial":
+        """This trial ended before its last step."""
+        return self._ended("stopped")
+
     def failed(self, error: str, error_type: str | None = None) -> "Trial":
         """This trial failed."""
         return replace(self._ended("failed"), error=error, error_type=error_type)
@@ -118,13 +146,22 @@ class Trial:
 
     def remembered(self) -> "Trial":
         """This trial with its present version added to its history, ready to be changed."""
-        names = ("status", "value", "params", "info", *["outcomes"] * bool(self.outcomes))
+        names = ["status", "value", "params", "info"]
+        names += ["outcomes"] * bool(self.outcomes) + ["block"] * (self.block is not None)
         version = {name: getattr(self, name) for name in names}
         return replace(self, history=[*self.history, version | {"replaced": time.time()}])
 
     def _ended(self, status: Status) -> "Trial":
         finished = self.finished or self.now()
         return replace(self, status=status, value=None, owner=None, queued=False, finished=finished)
+
+
+def brief(params: Mapping[str, Any]) -> str:
+    """A point as a dict prints, with only the first of very many parameters."""
+    if len(params) <= _MOST_SHOWN:
+        return repr(params)
+    first = dict(itertools.islice(params.items(), _MOST_SHOWN // 4))
+    return f"{repr(first)[:-1]}, ... {len(params) - len(first):,} more}}"
 
 
 def unwrapped(value: Any) -> Any:
@@ -152,6 +189,15 @@ def _as_number(value: Any, what: str) -> float:
             "a float, a dict of floats by name, or float('nan') for a point that failed."
         )
     return float(number)
+
+
+def as_block(block: Any) -> str | int | None:
+    """The name of a day or a batch, as it will come back from storage. A date becomes text."""
+    if isinstance(block, numbers.Real) and float(block).is_integer():
+        return int(float(block))  # one empty row makes pandas read 7 as 7.0
+    if not isinstance(block, str | date | np.datetime64 | None):
+        raise TypeError(f"block must be a string, a whole number or a date, not {block!r}.")
+    return None if block is None else str(block).removesuffix(" 00:00:00")
 
 
 def as_info(info: Any) -> Any:

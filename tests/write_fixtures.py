@@ -110,9 +110,19 @@ def write_studies(folder):
         return (params["heat"] - 50) ** 2 / 100 + (params["gas"] == "air")
 
     expected = {}
-    for name, space in {"box": box, "candidates": Candidates(table)}.items():
-        study = Study(space, seed=0).optimize(objective, 8, progress=False)
-        study.add(study.trials[0].params, 0.25, key="001")
+    gases = pd.DataFrame({"mass": [29, 40], "is_noble": [False, True]}, ["air", "argon"])
+    spaces = {"box": box, "candidates": Candidates(table), "context": box | {"gas": Choice(gases)}}
+    for name, space in spaces.items():
+        options = {"direction": 0.5, "outcome_range": (0, None), "max_steps": 4}
+        options = options | {"earlier": [folder / "box.db"]} if name == "context" else {}
+        study = Study(space, seed=0, **options).optimize(objective, 8, progress=False)
+        study.add(study.trials[0].params, 0.25, key="001", block="Monday" if options else None)
+        if options:
+            for trial, curve in zip(study.ask_batch(2), [[9, 8], [3, np.inf]], strict=True):
+                for step in curve:
+                    study.report(trial, step)
+            study.tell(9, stopped=True, block=2)
+            (folder / "context.pkl").write_bytes(pickle.dumps(study))
         if name == "box":
             study.update_space(box | {"heat": Real(20, 90)})
             (folder / "box.pkl").write_bytes(pickle.dumps(study))

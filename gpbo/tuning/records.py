@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     result: Result
     key: str | None = None
     info: Any = None
+    block: str | int | None = None
     row: str = ""
 
 
@@ -97,7 +98,7 @@ class Records:
     def moved(self, trial: Trial, params: Params) -> Trial:
         """The trial with some of its settings changed."""
         if len(params):
-            self._warn_of([trial := self._placed(trial, params)])
+            self.warn_of([trial := self._placed(trial, params)])
         return trial
 
     def add(self, entries: Sequence[Entry]) -> list[Trial]:
@@ -110,11 +111,13 @@ class Records:
                 if entry.key not in known:
                     goal.require(entry.result)
                     trial = Trial(self._storage.next_number + len(new), {}, key=entry.key)
-                    trial = self._placed(replace(trial, info=entry.info), entry.params)
+                    trial = self._placed(
+                        replace(trial, info=entry.info, block=entry.block), entry.params
+                    )
                     new.append(self._storage.save(goal.ended(trial, entry.result)))
                 elif entry.row and (conflict := self._conflict(known[entry.key], entry)):
                     raise ValueError(conflict)
-        self._warn_of(new)
+        self.warn_of(new)
         added = iter(new)
         return [
             self._repeated(known[entry.key], entry) if entry.key in known else next(added)
@@ -135,7 +138,7 @@ class Records:
             if not (once and trial.params in seen):
                 seen.append(trial.params)
                 new.append(self._storage.save(trial))
-        self._warn_of(new)
+        self.warn_of(new)
         return new
 
     def judge_anew(self) -> None:
@@ -209,7 +212,8 @@ class Records:
             return trial
         return replace(trial, allowed=is_admitted(self._rule, trial.detached().params))
 
-    def _warn_of(self, trials: list[Trial]) -> None:
+    def warn_of(self, trials: list[Trial]) -> None:
+        """Say which lie outside the space, or are excluded by the rule."""
         space = self._storage.space
         outside = [
             f"{name}={trial.params[name]!r} of trial {trial.number} is outside {space[name]}"

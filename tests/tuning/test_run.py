@@ -141,6 +141,18 @@ def test_a_bug_made_between_two_runs_does_not_use_up_the_last_trials():
     assert statuses(study)[10:] == ["cancelled"] * 4
 
 
+def test_a_running_trial_is_told_from_a_waiting_one():
+    study, seen = Study(LINE, start=[{"x": 0.1}, {"x": 0.2}]), []
+
+    def looking(params):
+        seen.extend([*map(repr, study.trials), repr(study), study.to_frame()["running"].tolist()])
+        return 0
+
+    study.optimize(looking, 1)
+    assert seen[0].endswith("running)") and seen[1].endswith("waiting)")
+    assert seen[2:] == ["<Study to minimize: 2 pending (1 running)>", [True, False]]
+
+
 def test_a_late_bug_does_not_use_up_the_last_trials():
     with pytest.raises(KeyError) as caught:
         minimize(scripted(1, KeyError()), LINE, 9)

@@ -284,8 +284,8 @@ def test_missing_newer_damaged_and_replaced_files_are_named(path):
         old.add({"x": 0}, 1)
 
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(ValueError, match="format version 3"):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(ValueError, match="format version 4"):
         Study.load(path)
 
     path.write_bytes(path.read_bytes()[:5000])
@@ -310,8 +310,21 @@ def test_a_file_of_format_version_1_opens_and_resumes(path):
     study.optimize(lambda params: 0.0, 3)
     assert statuses(study)[3:] == ["pending", "done"]
     with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        assert database.execute("PRAGMA user_version").fetchone() == (3,)
     assert Study.load(path).trials == study.trials and study.trials[0] == best
+
+
+def test_a_file_of_format_version_3_keeps_curves_blocks_and_earlier_results(path):
+    shutil.copy(TESTS / "fixtures" / "study_3" / "context.db", path)
+    study = Study.load(path)
+    assert (study.direction, study.goal.outcome_range) == (0.5, {"value": (0, None)})
+    assert study.space["gas"].descriptors == ((29.0, 0.0), (40.0, 1.0))
+    assert study._storage.settings.max_steps == 4
+    assert [len(earlier.losses) for earlier in study._storage.settings.earlier] == [9]
+    frame = study.to_frame()
+    assert frame["block"].tolist()[8:] == ["Monday", 2, None]
+    assert frame["curve"].tolist()[9:] == [[9, 8], [3, math.inf]]
+    assert frame["status"].tolist()[9:] == ["stopped", "pending"] and study.trials[10].stop_advised
 
 
 def test_a_file_of_format_version_2_opens_and_resumes(path):

@@ -3,11 +3,13 @@ import math
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import LogNorm
 
 from bo_plots import (
     parameter_importance,
     plot_convergence,
     plot_importance,
+    plot_learning_curves,
     plot_pareto,
     plot_slice,
 )
@@ -177,3 +179,42 @@ def test_what_cannot_be_plotted_is_named(study):
     with pytest.raises(ValueError, match="needs two outcomes"):
         plot_pareto(study)
     assert not plt.get_fignums()
+
+
+def test_learning_curves_tell_the_best_the_stopped_and_the_failed_apart():
+    study = Study({"x": Real(0, 1)})
+    with pytest.raises(ValueError, match="No trial has a curve"):
+        plot_learning_curves(study)
+    for curve, stopped in (
+        ([3, 2, 1], False),
+        ([4, 3, 2], False),
+        ([9], True),
+        ([5, math.nan], None),
+    ):
+        trial = study.ask()
+        for value in curve:
+            study.report(trial, value)
+        study.tell(trial, stopped=stopped)
+    ax = plot_learning_curves(study)
+    assert legend(ax) == {"best", "done", "stopped", "failed"}
+    np.testing.assert_array_equal(line(ax, "best"), [[1, 2, 3], [3, 2, 1]])
+    assert list(line(plot_convergence(study), "stopped")[0]) == [2]
+
+
+def test_the_best_so_far_is_the_nearest_to_a_target():
+    study = Study({"x": Real(0, 1)}, direction=10)
+    for value in [4, 13, 2, 9]:
+        study.add({"x": 0.5}, value)
+    assert list(line(plot_convergence(study), "best so far")[1]) == [4, 13, 13, 9, 9]
+
+
+def test_a_slice_goes_logarithmic_with_the_convergence_and_its_labels_stay_apart():
+    names = [f"a ligand with a very long systematic name, number {k}" for k in range(12)]
+    study = Study({"x": Real(0, 1), "ligand": Choice(names)})
+    for k, x in enumerate(np.linspace(0, 1, 24)):
+        study.add({"x": x, "ligand": names[k % 12]}, 10 ** (5 * x))
+    assert plot_convergence(study).get_yscale() == plot_slice(study, "x").get_yscale() == "log"
+    assert isinstance(plot_slice(study, "x", "ligand").collections[0].norm, LogNorm)
+    labels = plot_slice(study, "ligand").get_xticklabels()
+    assert {label.get_rotation() for label in labels} == {45}
+    assert len({label.get_text() for label in labels if len(label.get_text()) <= 24}) == 12

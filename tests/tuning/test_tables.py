@@ -3,6 +3,7 @@
 import io
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -222,3 +223,10 @@ def test_a_sheet_never_undoes_what_was_set_aside_by_hand():
     add(study, "1,30,KCl,5", "2,40,KCl,6")
     add(study, "1,30,KCl,7", "2,40,KCl,8")
     assert statuses(study) == ["cancelled", "failed"]
+
+
+def test_the_start_does_not_prefer_a_tables_outliers():
+    cloud = np.random.default_rng(0).standard_t(2, (300, 3))
+    batch = bo_study.Study(Candidates(pd.DataFrame(cloud, columns=[*"abc"])), seed=0).ask_batch(7)
+    radii = [np.linalg.norm([*trial.params.values()]) for trial in batch]
+    assert np.median(radii) < np.quantile(np.linalg.norm(cloud, axis=1), 0.75)

@@ -17,10 +17,11 @@ from jax import Array
 from gpbo.core.ard import TiedARD, harmonics_for
 from gpbo.core.hyperparameters import Hyperparameter, resolved
 from gpbo.core.likelihoods.gaussian import Gaussian
-from gpbo.core.priors import ARDPrior, Gamma, Normal, Prior
+from gpbo.core.priors import ARDPrior, Gamma, Normal, Prior, StudentT
 from gpbo.core.process import GP
 from gpbo.core.units import Column
 from gpbo.core.warp import Warp
+from gpbo.tuning.model.in_context import NO_TERMS, Terms
 from gpbo.tuning.model.values import learnable_warp
 from kernels import Additive, Kernel, Linear, Stationary, matern52, parameter
 
@@ -47,15 +48,17 @@ def prior_gp(
     priors: Hyperpriors,
     u: np.ndarray | None = None,
     known_variance: float | None = None,
+    terms: Terms = NO_TERMS,
 ) -> GP:
     """The GP where a fit starts that has no earlier one, with a warp for any values u in [0, 1]."""
     noise = _positive(-4.0, -23, 1, priors.noise)
     if known_variance is not None:
-        held = np.float64(known_variance)  # by its bounds too, which a warm start is clipped to
-        noise = Hyperparameter(held, held, held, priors.noise, free=False)
+        floor = np.float64(known_variance)  # it is believed, until the results scatter more
+        noise = replace(noise, value=floor, low=floor, prior=StudentT(np.log(floor), 0.7))
     mean = Hyperparameter(0.0, -5.0, 5.0, Normal(0.0, 1.0), unit="location")
     warp = Warp() if u is None else learnable_warp(u, priors.warp_reluctance)
-    return GP(Gaussian(noise), prior_kernel(is_choice, priors.gain), warp, mean)
+    kernel = terms.added_to(prior_kernel(is_choice, priors.gain), len(is_choice))
+    return GP(Gaussian(noise), kernel, warp, mean)
 
 
 @lru_cache(maxsize=8)

@@ -18,7 +18,9 @@ from gpbo.core.process import GP, Rows
 from gpbo.core.runtime import blas_threads, float64
 from gpbo.core.solvers.conditioned import Conditioned
 from gpbo.core.solvers.exact import Exact
+from gpbo.tuning.context import Context
 from gpbo.tuning.goal import Goal
+from gpbo.tuning.model.in_context import LEAD, NO_TERMS, TRIAL, Terms
 from gpbo.tuning.model.prior import SEARCHING, Hyperpriors, prior_gp
 from gpbo.tuning.model.values import Units, cap_outliers, extended
 from gpbo.tuning.space.descriptors import Descriptors
@@ -32,6 +34,7 @@ MAX_CONDITIONED = 1000  # results that the posterior is conditioned on
 WARM_EVERY, COLD_EVERY = 2, 10  # results
 WARM_STEPS, COLD_STEPS, FIRST_STEPS = 10, 26, 90
 TOLERANCE = 3e-5
+LIKENESS, LIKENESS_STD = 1.0, 0.5  # the slope that a search expects on an earlier study's forecast
 
 
 @contextmanager
@@ -48,12 +51,14 @@ def tuner_settings() -> Iterator[None]:
 class Extent(NamedTuple):
     """The box that holds the space and every result, which the model sees as the unit cube.
 
-    So narrowing a range changes where the search may go, and not the model.
+    So narrowing a range changes where the search may go, and not the model. A table's numbers are
+    spread by their quantiles: where its rows crowd, its maker expected small changes to matter.
     """
 
     origin: np.ndarray
     width: np.ndarray
     descriptors: Descriptors
+    quantiles: np.ndarray | None = None
 
     @classmethod
     def of(cls, space: Space, X: np.ndarray) -> "Extent":
@@ -62,14 +67,18 @@ class Extent(NamedTuple):
         low, high = X.min(axis=0, initial=0.0), np.vstack([X, space.tops]).max(axis=0)
         width = np.where(is_number & (high > low), high - low, 1.0)
         width = np.where(space.is_label, np.inf, width)
-        return cls(np.where(is_number, low, 0.0), width, space.descriptors)
+        return cls(np.where(is_number, low, 0.0), width, space.descriptors, space.quantiles)
 
     def points(self, rows: Any) -> Any:
         """Rows as the kernel reads them, in NumPy or in JAX."""
+        if self.quantiles is not None:
+            low, high = self.quantiles[:, :-1], self.quantiles[:, 1:]
+            shares = ((rows[..., None] - low) / (high - low)).clip(0, 1).mean(axis=-1)
+            rows = shares + (rows - rows.clip(low[:, 0], high[:, -1]))
         points, (factors, others) = (rows - self.origin) / self.width, self.descriptors
         if not factors:
             return points
-        components = [0.5 + (points[:, it.columns] - it.centre) @ it.axes for it in factors]
+        components = [factor.components(points) for factor in factors]
         return namespace(points).hstack([points[:, others], *components])
 
 
@@ -78,12 +87,31 @@ class Outcome(NamedTuple):
 
     is_choice: tuple[bool, ...]
     noise_std: float = 0.0  # if it is known
-    is_limited: bool = False
+    is_limited: bool = False  # or has a target
+    terms: Terms = NO_TERMS
+    follows: tuple[int, ...] = ()  # the earlier studies that are of this outcome
+    possible: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
-    def over(cls, space: Space, goal: Goal, name: str) -> "Outcome":
+    def over(cls, space: Space, goal: Goal, name: str, context: Context) -> "Outcome":
         """The outcome of this name, at the points of this space."""
-        return cls(choices_of(space), goal.noise_std.get(name, 0.0), name in goal.limits)
+        place = goal.names.index(name) if name in goal.names else -1
+        return cls(
+            choices_of(space),
+            goal.noise_std.get(name, 0.0),
+            name in goal.limits or name in goal.targets,
+            Terms.of(context),
+            tuple(k for k, it in enumerate(context.earlier) if it.outcome == place),
+            goal.range_of_losses(name),
+        )
+
+    def sample(self, points: np.ndarray, ranks: np.ndarray, limit: int, n_best: int) -> np.ndarray:
+        """The `representatives`; or whole learning curves, the longest and then the latest."""
+        if len(points) <= limit or not self.terms.has_curves:
+            return representatives(ranks, limit, n_best)
+        tags = points[:, len(self.is_choice) :]
+        _, firsts, curve = np.unique(tags[:, TRIAL], return_index=True, return_inverse=True)
+        return np.lexsort([-curve, tags[firsts, LEAD][curve]])[:limit]
 
     def scaled(self, y: np.ndarray) -> tuple[np.ndarray, Units]:
         """The values as u, and the way back."""
@@ -99,12 +127,12 @@ class Outcome(NamedTuple):
         self, points: np.ndarray, u: np.ndarray, units: Units, priors: Hyperpriors
     ) -> tuple[GP, Rows]:
         """The prior, and the results that its hyperparameters are fitted to."""
-        sample = representatives(u, MAX_FITTED, n_best=1)
+        sample = self.sample(points, u, MAX_FITTED, n_best=1)
         rows = Rows.of(points[sample], u[sample])
         if self.noise_std:
             variance = (self.noise_std / 2 / units.half) ** 2
-            return prior_gp(self.is_choice, priors, known_variance=variance), rows
-        return prior_gp(self.is_choice, priors, u[sample]), rows
+            return prior_gp(self.is_choice, priors, None, variance, self.terms), rows
+        return prior_gp(self.is_choice, priors, u[sample], terms=self.terms), rows
 
 
 class Surrogate(NamedTuple):
@@ -129,8 +157,7 @@ class Surrogate(NamedTuple):
         """The kriging believer: the posterior if these values were known too."""
         if not len(points):
             return self.conditioned
-        fantasies = Rows.of(points, z, min(self.gp.noise.variance, 1e-6))
-        rows = jax.tree.map(lambda *parts: np.concatenate(parts), self.rows, fantasies)
+        rows = _joined(self.rows, Rows.of(points, z, min(self.gp.noise.variance, 1e-6)))
         return Exact(len(self.conditioned.support)).condition(self.conditioned.gp, rows)[0]
 
 
@@ -146,7 +173,7 @@ class Fitter:
     @tuner_settings()
     def fit(self, points: np.ndarray, y: np.ndarray, ranks: np.ndarray, size: int) -> Surrogate:
         """Fit finite values y, padded to `size`. Of very many, those of lowest rank come first."""
-        kept = representatives(ranks, MAX_CONDITIONED, MAX_CONDITIONED // 2)
+        kept = self._outcome.sample(points, ranks, MAX_CONDITIONED, MAX_CONDITIONED // 2)
         u, units = self._outcome.scaled(y)
         if (steps := self._steps_due(y)) is not None:
             prior, rows = self._outcome.problem(points, u, units, SEARCHING)
@@ -157,8 +184,10 @@ class Fitter:
         # Warped here, since a fantasy may lie where no u does.
         means = gp.warp.apply(u)
         rows = Rows.of(points[kept], means[kept], gp.noise.variance)
+        for k in self._outcome.follows:
+            rows = _joined(rows, _likeness(points[:1], k - self._outcome.terms.n_earlier))
         conditioned, _ = Exact(size).condition(GP(Gaussian(0.0), gp.kernel, mean=gp.mean), rows)
-        means[kept] -= rows.variance * np.asarray(conditioned.posterior.alpha)[: len(kept)]
+        means[kept] -= gp.noise.variance * np.asarray(conditioned.posterior.alpha)[: len(kept)]
         kernel: Any = self._mode.kernel
         return Surrogate(gp, kernel.scales.value, units, rows, conditioned, means)
 
@@ -190,6 +219,17 @@ class Fitter:
             starts.append((with_values(prior, last), warm))
         optima = [optimized(gp, rows, n) for gp, n in starts]
         self._mode = max(optima, key=lambda optimum: optimum.log_posterior).gp
+
+
+def _joined(rows: Rows, more: Rows) -> Rows:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), rows, more)
+
+
+def _likeness(point: np.ndarray, column: int) -> Rows:
+    """The prior on one slope, as a row whose forecast is so large that nothing else counts."""
+    point, large = point.copy(), 1e3
+    point[0, column] = large
+    return Rows.of(point, [large * LIKENESS], (large * LIKENESS_STD) ** 2)
 
 
 def choices_of(space: Space) -> tuple[bool, ...]:

@@ -11,6 +11,7 @@ from gpbo.tuning.reports import results
 from gpbo.tuning.reports.frames import Sheet
 from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.space.domain import Domain, fits
+from gpbo.tuning.space.encoding import Params
 from gpbo.tuning.storage.database import Storage
 
 if TYPE_CHECKING:
@@ -32,13 +33,13 @@ class Adviser:
 
     def admits(self, rows: np.ndarray) -> np.ndarray:
         """The rule's verdict on rows of the findings; all True if there is no rule at hand."""
-        return Domain(self.findings().space, self._proposer.rule).admits(rows)
+        return self._domain({}).admits(rows)
 
     def findings(self) -> "Findings":
         """The models of the results as they are now."""
         with self._storage.reading():
-            trials, space, goal = self._storage.trials, self._storage.space, self._storage.goal
-        state = [trial for trial in trials if trial.is_finished], space, goal
+            finished = [trial for trial in self._storage.trials if trial.is_finished]
+            state = finished, self._storage.space, self._storage.settings
         if self._latest is None or self._latest[0] != state:
             with ctrl_c(hold=True):
                 from gpbo.tuning.reports.findings import Findings
@@ -46,12 +47,12 @@ class Adviser:
                 self._latest = state, Findings(*state)
         return self._latest[1]
 
-    def recommend(self, level: float) -> Recommendation:
+    def recommend(self, level: float, fixed: Params) -> Recommendation:
         """See `Study.recommend`."""
         results.require_one_objective(self._storage.goal)
         with ctrl_c(hold=True):
             _check_level(level)
-            return self.findings().recommend(level)
+            return self.findings().recommend(level, self._domain(fixed) if fixed else None)
 
     def predict(self, points: Any, outcome: str | None, level: float) -> "pd.DataFrame":
         """See `Study.predict`."""
@@ -77,21 +78,27 @@ class Adviser:
                 answers[:, chunk] = findings.describe(rows[chunk], name, level)
         return pd.DataFrame(answers.T, index, ["mean", "std", "low", "high"])
 
-    def expected_gain(self) -> float:
+    def expected_gain(self, fixed: Params) -> float:
         """See `Study.expected_gain`."""
         results.require_one_objective(self._storage.goal)
         findings, proposer = self.findings(), self._proposer
         # A proposer of its own, so that asking changes no later suggestion.
-        draft = Proposer(self._storage, proposer.make_suggester, proposer.rule).draft()
-        pending = [t.params for t in self._storage.trials if t.status == "pending"]
+        draft = Proposer(self._storage, proposer.make_suggester, proposer.rule).draft(fixed)
+        pending = [t.params | fixed for t in self._storage.trials if t.status == "pending"]
         points = pending + ([] if draft is None else [draft.trial.params])
         if not (points := [point for point in points if fits(findings.space, point)]):
             return 0.0
         rows = np.array([findings.space.encode(point) for point in points])
-        domain = Domain(findings.space, proposer.rule)
+        domain = self._domain(fixed)
         others = domain.draw(OTHER_POINTS, np.random.default_rng(0), findings.rows)
         with ctrl_c(hold=True):
-            return findings.expected_gain(np.vstack([rows[~np.isnan(rows).any(axis=1)], others]))
+            rows = np.vstack([rows[~np.isnan(rows).any(axis=1)], others])
+            return findings.expected_gain(rows, domain if fixed else None)
+
+    def _domain(self, fixed: Params) -> Domain:
+        if fixed:
+            self._proposer.require_rule()
+        return Domain(self.findings().space.holding(fixed), self._proposer.rule)
 
 
 def _check_level(level: float) -> None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bo_trial import Trial
+from bo_trial import Trial, as_block
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.records import Entry
+from gpbo.tuning.records import Entry, located
 from gpbo.tuning.space.cells import as_number, as_table, folded, read_cells
 from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.space.parameter import Parameter, is_number
@@ -62,7 +62,9 @@ class Sheet:
                     point[name] = blanks[0] if value is None else value
         return points
 
-    def entries(self, space: Space, goal: Goal, value: Any, key: str | None) -> list[Entry]:
+    def entries(
+        self, space: Space, goal: Goal, value: Any, key: str | None, block: str | None
+    ) -> list[Entry]:
         """The result in each row. `value` names the objective's column, or any outcome's."""
         if not isinstance(value, Mapping | None) and (
             goal.has_several or not isinstance(value, str)
@@ -76,17 +78,22 @@ class Sheet:
         cells = {name: self.column(*header) for name, header in headers.items()}
         columns = {name: self._measurements(cells[name], headers[name][-1]) for name in headers}
         keys = [None] * len(self.index) if key is None else self._keys(key)
+        blocks = [None] * len(self.index) if block is None else self.column(block)
         statuses = self._columns.get("status", [None] * len(self.index))  # as to_frame writes them
         entries, unexplained = [], []
         for k, (label, point) in enumerate(zip(self.index, self.points(space), strict=True)):
             counted = [cells[name][k] for name in goal.names]
-            if statuses[k] in ("pending", "cancelled") and counted.count(None) == len(counted):
+            is_open = statuses[k] in ("pending", "cancelled") and counted.count(None) == len(
+                counted
+            )
+            if is_open or statuses[k] == "stopped":
                 continue
             if None in counted and "failed" not in map(folded, [statuses[k], *counted]):
                 unexplained.append((headers[goal.names[counted.index(None)]][-1], label))
             outcomes = {name: column[k] for name, column in columns.items()}
             result = outcomes if len(outcomes) > 1 else outcomes[goal.names[0]]
-            entries.append(Entry(point, result, keys[k], row=f"Row {label}: "))
+            with located(row := f"Row {label}: "):
+                entries.append(Entry(point, result, keys[k], block=as_block(blocks[k]), row=row))
         for header in dict(unexplained):
             blanks = [label for other, label in unexplained if other == header]
             warnings.warn(
@@ -194,6 +201,10 @@ def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "
         "allowed": field("allowed") if has_rule else None,
         "in_space": None if field("in_space").all() else field("in_space"),
         "queued": field("queued") if field("queued").any() else None,
+        "running": field("is_running") if field("is_running").any() else None,
+        "block": field("block", object) if field("block").notna().any() else None,
+        "steps": field("curve").map(len) if any(field("curve")) else None,
+        "curve": field("curve") if any(field("curve")) else None,
         **{name: field(name, float) for name in ("seconds", "tuner_seconds")},
         # In UTC, without a zone, which a workbook would refuse.
         **{name: pd.to_datetime(field(name, float), unit="s") for name in ("started", "finished")},

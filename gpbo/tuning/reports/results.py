@@ -6,17 +6,17 @@ from typing import get_args
 
 import numpy as np
 
-from bo_trial import Status, Trial
+from bo_trial import Status, Trial, brief
 from gpbo.tuning.goal import Goal, is_unbeaten
 from gpbo.tuning.space.encoding import Params
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Recommendation:
-    """The tried point with the best posterior mean.
+    """The point with the best posterior mean: a tried one, unless some values are fixed.
 
     Attributes:
-        params, number: the point, and its first trial.
+        params, number: the point, and its first trial if it has had one.
         mean, std, low, high: the objective there without its noise, and an interval for it.
         noise_std: the scatter of one measurement there.
         probability_best: that no other tried point within the limits is truly better.
@@ -28,10 +28,14 @@ class Recommendation:
     std: float
     low: float
     high: float
-    number: int
+    number: int | None
     noise_std: float
     probability_best: float
     probability_within_limits: float
+
+    def __repr__(self) -> str:
+        shown = vars(self) | {"params": brief(self.params)}
+        return f"Recommendation({', '.join(f'{name}={it}' for name, it in shown.items())})"
 
 
 def require_done(trials: list[Trial]) -> list[Trial]:
@@ -69,7 +73,7 @@ def best(trials: list[Trial], goal: Goal) -> Trial:
     """The first of the contenders to reach the best value."""
     require_one_objective(goal)
     if within := contenders(trials, goal):
-        return within[goal.losses(within)[:, 0].argmin()]
+        return within[goal.scores(goal.losses(within))[:, 0].argmin()]
     eligible = require_eligible(trials)
     closest = eligible[goal.excess(eligible).argmin()]
     raise ValueError(f"No trial is within the limits {goal.limits}. {as_closest(closest, goal)}")
@@ -78,15 +82,15 @@ def best(trials: list[Trial], goal: Goal) -> Trial:
 def as_closest(trial: Trial, goal: Goal) -> str:
     """A sentence on the trial that misses the limits by least."""
     measured = {name: goal.measured(trial, name) for name in goal.limits}
-    return f"The closest is trial {trial.number}, with {measured} at {trial.params}."
+    return f"The closest is trial {trial.number}, with {measured} at {brief(trial.params)}."
 
 
 def pareto(trials: list[Trial], goal: Goal) -> list[Trial]:
     """The contenders that no other beats, best in the first objective first."""
     within = contenders(trials, goal)
-    losses = goal.losses(within)[:, : len(goal.objectives)]
-    unbeaten = is_unbeaten(losses)
-    return [within[k] for k in np.argsort(losses[:, 0], kind="stable") if unbeaten[k]]
+    scores = goal.scores(goal.losses(within))
+    unbeaten = is_unbeaten(scores)
+    return [within[k] for k in np.argsort(scores[:, 0], kind="stable") if unbeaten[k]]
 
 
 def standing(trials: list[Trial], goal: Goal) -> list[str]:
@@ -97,10 +101,21 @@ def standing(trials: list[Trial], goal: Goal) -> list[str]:
     return ["none within the limits"] if has_results else []
 
 
+def aims(goal: Goal) -> str:
+    """A phrase such as "hit 120 in nm and minimize cost"."""
+    phrases = []
+    for name, aim in goal.objectives.items():
+        verb, joint = (f"hit {aim:g}", " in ") if name in goal.targets else (aim, " ")
+        phrases.append(verb if name == "value" else verb + joint + name)
+    return " and ".join(phrases)
+
+
 def summary(trials: list[Trial], goal: Goal) -> str:
     """A phrase such as "12 done, 1 failed, best 0.25"."""
     counts = Counter(trial.status for trial in trials)
-    phrases = [f"{counts[status]} {status}" for status in get_args(Status) if counts[status]]
+    running = sum(trial.is_running for trial in trials)
+    notes = {"pending": f" ({running} running)"} if running else {}
+    phrases = [f"{counts[it]} {it}{notes.get(it, '')}" for it in get_args(Status) if counts[it]]
     return ", ".join(phrases + standing(trials, goal)) or "no trials"
 
 

@@ -12,6 +12,7 @@ from gpbo.tuning.reports.advice import Adviser
 from gpbo.tuning.space.encoding import Space
 
 LINE_POINTS, MAP_POINTS = 200, 60
+MOST_LABELS, LONGEST_LABEL, LETTERS_ACROSS = 16, 24, 44  # that an axis has room for
 OBSTACLES = ("not allowed", "likely to fail", "beyond the limits")
 
 
@@ -72,9 +73,22 @@ class Setting(NamedTuple):
             getattr(axis.axes, f"set_{axis.axis_name}scale")("log")  # type: ignore[attr-defined]
         axis.set_label_text(self.label, parse_math=False)
         if options := self.parameter.options:
-            axis.set_ticks(range(len(options)), [*map(str, options)], parse_math=False)
+            places = range(0, len(options), math.ceil(len(options) / MOST_LABELS))
+            labels = [_shortened(str(options[place])) for place in places]
+            is_across = axis.axis_name == "x"  # type: ignore[attr-defined]
+            is_crowded = is_across and len(labels) * (max(map(len, labels)) + 2) > LETTERS_ACROSS
+            slant: Any = (
+                {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+            )
+            axis.set_ticks(places, labels, parse_math=False, **slant)
         elif isinstance(self.parameter.low, int) and not self.is_log:
             axis.set_major_locator(MaxNLocator("auto", integer=True))
+
+
+def _shortened(label: str) -> str:
+    """Without its middle, since long names tend to differ at an end."""
+    half = LONGEST_LABEL // 2
+    return label if len(label) <= LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
 
 
 def setting_named(space: Space, label: str) -> Setting:

@@ -86,20 +86,27 @@ class Claims:
             if draft is None:
                 return None
 
-    def record(self, number: int, evaluation: Evaluation) -> Trial:
+    def record(self, claimed: Trial, evaluation: Evaluation) -> Trial:
         """Store a result, unless the trial was told or cancelled while it ran."""
         with self._storage.writing():
-            trial, raised = self._storage.numbered[number], evaluation.raised
+            trial, raised = self._storage.numbered[claimed.number], evaluation.raised
             if trial.status != "pending":
                 return trial
             error = (raised.message, raised.type_name) if raised else ()
-            trial = replace(trial, seconds=evaluation.seconds)
+            trial = replace(
+                trial,
+                seconds=evaluation.seconds,
+                tuner_seconds=claimed.tuner_seconds,
+                curve=evaluation.curve,
+            )
             if not evaluation.timed_out:
                 return self._storage.save(
-                    self._storage.goal.ended(trial, evaluation.result, *error)
+                    self._storage.goal.ended(
+                        trial, evaluation.result, *error, stopped=evaluation.stopped
+                    )
                 )
             cause = f"It was ended after {evaluation.seconds:.1f} s, by trial_timeout."
-            notify(f"Trial {number} failed. {cause}")
+            notify(f"Trial {trial.number} failed. {cause}")
             return self._storage.save(trial.failed(cause))
 
     def record_death(self, number: int) -> Trial:

@@ -5,7 +5,7 @@ import math
 import time
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -14,6 +14,7 @@ from typing import Any
 import cloudpickle
 
 from bo_trial import Result, as_result
+from gpbo.tuning.curves import Boundary, has_diverged
 from gpbo.tuning.goal import Goal
 
 Objective = Callable[[dict[str, Any]], Any]
@@ -85,6 +86,8 @@ class Evaluation:
     seconds: float
     raised: Raised | None = None
     timed_out: bool = False
+    curve: list[float] = field(default_factory=list)
+    stopped: bool = False
 
     @property
     def is_finite(self) -> bool:
@@ -104,6 +107,7 @@ class Job:
     objective: PortableObjective
     params: dict[str, Any]
     goal: Goal
+    boundary: Boundary | None = None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -120,9 +124,44 @@ def evaluate(job: Job, deadline: float = math.inf) -> Evaluation | None:
         value = objective(copy.deepcopy(job.params))
     except Exception as exception:
         return Evaluation(math.nan, time.perf_counter() - start, Raised(exception))
+    if isinstance(value, Iterator):
+        return _follow(value, job, start)
     result = as_result(value)  # this waits for JAX, which returns before it has finished computing
     job.goal.require(result)
     return Evaluation(result, time.perf_counter() - start)
+
+
+def _follow(steps: Iterator[Any], job: Job, start: float) -> Evaluation:
+    """Take a generator's steps until it ends, diverges or crosses the job's boundary."""
+    curve: list[float] = []
+    result: Result = math.nan
+    raised, stopped = None, False
+    try:
+        while not stopped and not has_diverged(curve):
+            try:
+                step = next(steps)
+            except StopIteration:
+                break
+            except Exception as exception:
+                raised = Raised(exception)
+                break
+            curve.append(job.goal.of_step(result := as_result(step)))
+            stopped = job.boundary is not None and job.boundary.is_crossed(curve)
+    finally:
+        try:
+            getattr(steps, "close", lambda: None)()
+        except Exception as exception:
+            raised = Raised(exception)
+    seconds = time.perf_counter() - start
+    if raised:
+        return Evaluation(math.nan, seconds, raised, curve=curve)
+    if not curve:
+        raise ValueError(
+            "The objective is a generator, and yielded nothing. Yield after each step."
+        )
+    if not stopped:
+        job.goal.require(result)
+    return Evaluation(result, seconds, curve=curve, stopped=stopped)
 
 
 def prepare(objective: PortableObjective) -> None:

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import takewhile
 
 from bo_trial import Trial
@@ -56,6 +57,7 @@ class Run:
         on_trial: Callable[[Trial], bool],
     ) -> None:
         self._storage = storage
+        self._proposer = proposer
         self._workers = workers
         self._objective = PortableObjective(objective)
         self._deadline = time.monotonic() + timeout
@@ -123,8 +125,10 @@ class Run:
         while exception is not None:
             traceback.clear_frames(exception.__traceback__)
             exception = exception.__context__
+        start = time.monotonic()
+        job = Job(self._objective, trial.params, self._storage.goal, self._proposer.boundary(trial))
+        trial = replace(trial, tuner_seconds=trial.tuner_seconds + time.monotonic() - start)
         check_ctrl_c()
-        job = Job(self._objective, trial.params, self._storage.goal)
         seconds_left = self._deadline - time.monotonic()
         try:
             self._in_flight[self._workers.submit(job, seconds_left)] = trial
@@ -143,13 +147,13 @@ class Run:
             )
         try:
             if (ended := self._workers.overdue.get(future)) is not None:
-                trial = self._claims.record(trial.number, ended)
+                trial = self._claims.record(trial, ended)
             elif is_lost_worker(future.exception()):
                 trial = self._claims.record_death(trial.number)
             elif (evaluation := future.result()) is None:
                 self._stop_reason = self._stop_reason or "timeout"
             else:
-                trial, raised = self._claims.record(trial.number, evaluation), evaluation.raised
+                trial, raised = self._claims.record(trial, evaluation), evaluation.raised
         except StudyFileError as error:  # which holds the result
             self._stop_for(error)
         del self._in_flight[future]

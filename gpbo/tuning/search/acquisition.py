@@ -14,6 +14,7 @@ from jax.scipy.special import erfc, log_ndtr
 
 from gpbo.core.compilation import fingerprint, tracing
 from gpbo.core.solvers.conditioned import Conditioned
+from gpbo.tuning.model.inputs import Tagged
 from gpbo.tuning.model.success import success_score
 from gpbo.tuning.model.surrogate import Extent
 from gpbo.tuning.search.hypervolume import Front, expected_hypervolume_gain
@@ -23,6 +24,7 @@ Acquisition = Callable[[Array, Array, Array], Array]
 CURIOSITY = 1e-4  # the gain from a success, for each standard deviation that it resolves
 
 _TAIL = -25.0
+_NARROWEST = 1e-4  # standard deviations; a narrower tent is lost to rounding
 _FARTHEST = 1e6  # standard deviations; beyond that the slope of log Φ is lost to rounding
 
 
@@ -39,16 +41,27 @@ def log_ei_acquisition(Ybest: Array, mean: Array, stdev: Array) -> Array:
     return -jnp.log(stdev) - jnp.where(z > _TAIL, direct, series)
 
 
+def log_ei_of_distance(nearest: Array, miss: Array, stdev: Array) -> Array:
+    """−log E (nearest − |miss + stdev ε|)₊. That tent is a second difference of three ramps."""
+    nearest = jnp.maximum(nearest, _NARROWEST * stdev)
+    upper, middle, lower = (
+        log_ei_acquisition(side * nearest, jnp.abs(miss), stdev) for side in (1, 0, -1)
+    )
+    share = 1 - 2 * jnp.exp(upper - middle) + jnp.exp(upper - lower)
+    return upper - jnp.log(jnp.maximum(share, 1e-300))
+
+
 class Posteriors(NamedTuple):
     """All that the cost of a point depends on, in warped units. None stands for an absent part."""
 
-    extent: Extent
+    extent: Extent | Tagged
     outcomes: Conditioned  # one for each, stacked along a first axis
     incumbent: Array | Front  # the best so far, of one objective or of several
     bounds: Any = None  # (2, outcomes)
     gain_weight: float = 1.0  # 0 while no result is within the limits, when they alone count
     success: Conditioned | None = None
     caution: float = 1.0  # the power to which the chance of success is raised
+    targets: Any = None  # (objectives,) NaN for one without; the incumbent is then a distance
 
 
 def cost(acquisition: Acquisition, posteriors: Posteriors, rows: Array) -> Array:
@@ -57,7 +70,9 @@ def cost(acquisition: Acquisition, posteriors: Posteriors, rows: Array) -> Array
     mean, variance = jax.vmap(Conditioned.moments, (0, None))(posteriors.outcomes, points)
     mean, stdev = posteriors.outcomes.gp.mean[:, None] + mean, jnp.sqrt(variance + 1e-14)
     if isinstance(incumbent, Front):
-        total = -jnp.log(expected_hypervolume_gain(incumbent, mean, stdev))
+        total = -jnp.log(expected_hypervolume_gain(incumbent, mean, stdev, posteriors.targets))
+    elif posteriors.targets is not None:
+        total = log_ei_of_distance(incumbent, mean[0] - posteriors.targets[0], stdev[0])
     else:
         total = jax.vmap(acquisition, in_axes=(None, 0, 0))(incumbent, mean[0], stdev[0])
     if posteriors.bounds is not None:

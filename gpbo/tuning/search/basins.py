@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gpbo.tuning.context import Context
 from gpbo.tuning.goal import Goal
 from gpbo.tuning.search.acquisition import Posteriors
 from gpbo.tuning.search.modeller import Leads, Modeller
@@ -57,7 +58,7 @@ class Explorer:
         is_choice = self._domain.space.n_options > 0
         while True:
             rest = filled(bottoms, X, Y, is_choice, lambda at: surrogate.mean_at(extent.points(at)))
-            posteriors, leads = self._modeller.posteriors(self._domain, X, rest, pending)
+            posteriors, leads = self._modeller.posteriors(self._domain, X, rest, pending, Context())
             rows, costs = search(posteriors, leads)
             if not _is_spent(posteriors, costs) or len(bottoms) == MOST_BASINS:
                 return rows

@@ -80,12 +80,22 @@ def _shortfall(z: Array) -> Array:
     return jnp.exp(2 * jnp.arcsinh(z / 2)) / jnp.sqrt(z**2 + 4)
 
 
-def expected_hypervolume_gain(front: Front, mean: Array, stdev: Array) -> Array:
-    """At m points, from the (outcomes, m) posterior moments there, objectives first."""
+def expected_hypervolume_gain(
+    front: Front, mean: Array, stdev: Array, targets: Any = None
+) -> Array:
+    """At m points, from the (outcomes, m) posterior moments there, objectives first.
+
+    Where `targets` has a number for an objective, the front is of the distance from it.
+    """
     count = len(front.edges)
     mean, stdev = mean[:count, None], stdev[:count, None]
-    z = (front.edges[:, :, None] - mean) / stdev
-    below = stdev * _shortfall(z)
+    edges = front.edges[:, :, None]
+    below = stdev * _shortfall((edges - mean) / stdev)
+    if targets is not None:
+        miss = jnp.abs(mean - jnp.nan_to_num(targets)[:, None, None])
+        upper, middle, lower = (_shortfall((side * edges - miss) / stdev) for side in (1, 0, -1))
+        has_target = jnp.isfinite(targets)[:, None, None]
+        below = jnp.where(has_target, stdev * (upper - 2 * middle + lower), below)
     cells = front.slopes[:, :, None] * jnp.diff(below, axis=1, prepend=0.0)
     reached = jnp.pad(jnp.cumsum(cells, axis=1), ((0, 0), (1, 0), (0, 0)))
     volumes: Any = 1.0

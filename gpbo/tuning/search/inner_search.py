@@ -46,6 +46,18 @@ class InnerSearch:
         order = np.argsort(costs, kind="stable")
         return rows[order], costs[order]
 
+    def promising_row(
+        self,
+        domain: Domain,
+        posteriors: Posteriors,
+        leads: Leads,
+        row: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """This row, or a candidate that beats it, for a fraction of a search's time."""
+        candidates = np.vstack([row, *_candidates(domain, leads, rng)])[:BATCH]
+        return candidates[np.argsort(self._costs(posteriors, candidates), kind="stable")[0]]
+
     def _search(
         self, domain: Domain, posteriors: Posteriors, leads: Leads, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -6,12 +6,15 @@ import jax
 import numpy as np
 
 from gpbo.core.linalg import padded_size
+from gpbo.core.warp import Warp
+from gpbo.tuning.context import Context
 from gpbo.tuning.goal import Goal, is_unbeaten
+from gpbo.tuning.model.in_context import Observations
+from gpbo.tuning.model.inputs import Forecast, inputs_for
 from gpbo.tuning.model.success import SuccessFitter
 from gpbo.tuning.model.surrogate import (
     MAX_CONDITIONED,
     SMALLEST_SIZE,
-    Extent,
     Fitter,
     Outcome,
     Surrogate,
@@ -40,24 +43,27 @@ class Modeller:
     """Keeps one study's models, so that each fit starts from the last."""
 
     def __init__(self, space: Space, goal: Goal) -> None:
-        self._goal = goal
-        self._fitters = [Fitter(Outcome.over(space, goal, name)) for name in goal.names]
+        self._space, self._goal = space, goal
+        self._fitters: dict[tuple[str, Outcome], Fitter] = {}
         self._success = SuccessFitter(space)
+        self._forecasts: tuple[Forecast, ...] = ()
 
     def posteriors(
-        self, domain: Domain, X: np.ndarray, Y: np.ndarray, pending: np.ndarray
+        self, domain: Domain, X: np.ndarray, Y: np.ndarray, pending: np.ndarray, context: Context
     ) -> tuple[Posteriors, Leads]:
         """Given the goal's (n, outcomes) losses at rows X, and the rows that are running."""
-        space, count = domain.space, len(self._goal.objectives)
-        extent, succeeded = Extent.of(space, X), np.isfinite(Y[:, 0])
-        points, rows, Y = extent.points(np.vstack([X, pending])), X[succeeded], Y[succeeded]
+        space, goal, count = domain.space, self._goal, len(self._goal.objectives)
+        self._forecasts = self._forecasts or tuple(Forecast.of(space, it) for it in context.earlier)
+        extent, succeeded = inputs_for(space, X, context, self._forecasts), np.isfinite(Y[:, 0])
+        points, rows = extent.points(np.vstack([X, pending])), X[succeeded]
         points, running = points[: len(X)], points[len(X) :]
         # A made-up bad value at a failure would bend an outcome's model for far around it. So a
         # failure is taken to have given what was predicted, and has a model of its own.
         unseen = np.vstack([running, points[~succeeded][-MAX_FAILED:]])
-        bounds = self._goal.bounds(Y)
+        Y, context = Y[succeeded], context.take(succeeded)
+        bounds = goal.bounds(Y)
         is_valid = domain.is_eligible(rows) & _is_within(Y, bounds)
-        surrogates, means = self._fit(points[succeeded], Y, is_valid, room=len(unseen))
+        surrogates, means = self._fit(points[succeeded], Y, context, is_valid, room=len(unseen))
         fantasies = np.column_stack([surrogate.mean_at(unseen) for surrogate in surrogates])
 
         awaited = fantasies[: len(pending)]
@@ -68,18 +74,23 @@ class Modeller:
             awaited = awaited[(space.snap(pending) == pending)[:, space.is_held].all(axis=1)]
 
         # The best is judged by the model as well, since a measurement may have been lucky.
-        if self._goal.limits:
+        if goal.limits:
             bounds = _warped_bounds(bounds, surrogates)
             is_valid &= _is_within(means, bounds)
-        worst = np.nanmax(means, axis=0)[:count]
-        if count == 1 and not self._goal.limits and is_valid.any():
-            _hold_back(awaited, means[is_valid].min())
-        reached = np.vstack([means[is_valid], awaited[_is_within(awaited, bounds)]])[:, :count]
+        models = dict(zip(goal.objectives, surrogates, strict=False))
+        aims = {name: np.array(goal.targets.get(name, np.nan)) for name in models}
+        targets = np.array([models[name].warped(aim) for name, aim in aims.items()])
+        scores, is_done = _scores(means, targets), is_valid & ~context.is_stopped(len(Y))
+        if goal.is_lone_extreme and not goal.limits and is_done.any():
+            _hold_back(awaited, scores[is_done].min())
+        awaited = _scores(awaited[_is_within(awaited, bounds)], targets)
+        reached, worst = np.vstack([scores[is_done], awaited]), np.nanmax(scores, axis=0)
         gain_weight, reached = float(len(reached) > 0), np.vstack([reached, worst])
         if count == 1:
             incumbent = reached.min()
         else:
-            incumbent = front_of(reached, worst, [each.gp.warp for each in surrogates[:count]])
+            warps = [Warp() if name in goal.targets else s.gp.warp for name, s in models.items()]
+            incumbent = front_of(reached, worst, warps)
 
         outcomes = [
             s.with_fantasies(unseen, z) for s, z in zip(surrogates, fantasies.T, strict=True)
@@ -88,32 +99,50 @@ class Modeller:
             extent,
             jax.tree.map(lambda *leaves: np.array(leaves), *outcomes),
             incumbent,
-            bounds if self._goal.limits else None,
+            bounds if goal.limits else None,
             gain_weight,
             None if succeeded.all() else self._success.fit(points, succeeded),
             CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
+            targets if goal.targets else None,
         )
-        reach = np.zeros(space.width)
-        if not space.is_table:
-            scales = np.min([surrogate.scales for surrogate in surrogates], axis=0)
-            scales = np.minimum(scales * extent.width, 1.0)
-            reach = np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
-        weights = _weights(means, count, is_valid, bounds)
+        weights = _weights(means, scores, is_valid, bounds)
+        reach = _reach(space, extent.width, surrogates)
         return posteriors, Leads(rows, weights, reach, Y[weights.argmax(), 0], surrogates[0])
 
     def _fit(
-        self, points: np.ndarray, Y: np.ndarray, is_valid: np.ndarray, room: int
+        self, points: np.ndarray, Y: np.ndarray, context: Context, is_valid: np.ndarray, room: int
     ) -> tuple[list[Surrogate], np.ndarray]:
         """Each outcome's surrogate, and its means at the results; NaN where it was not measured."""
-        size = padded_size(min(len(Y), MAX_CONDITIONED) + room, SMALLEST_SIZE)
-        is_best = is_valid.copy()
-        is_best[is_valid] = is_unbeaten(Y[is_valid, : len(self._goal.objectives)])
-        ranks = np.argsort(np.lexsort([Y[:, 0], ~is_valid, ~is_best]))
+        scores, is_best = self._goal.scores(Y), is_valid.copy()
+        is_best[is_valid] = is_unbeaten(scores[is_valid])
+        ranks = np.argsort(np.lexsort([scores[:, 0], ~is_valid, ~is_best]))
+        each = [Observations.of(points, y, context, k == 0) for k, y in enumerate(Y.T)]
+        most = min(max(len(seen.values) for seen in each), MAX_CONDITIONED)
+        size = padded_size(most + len(context.earlier) + room, SMALLEST_SIZE)
         surrogates, means = [], np.full(Y.shape, np.nan)
-        for k, (fitter, known) in enumerate(zip(self._fitters, np.isfinite(Y).T, strict=True)):
-            surrogates.append(fitter.fit(points[known], Y[known, k], ranks[known], size))
-            means[known, k] = surrogates[k].means
+        for k, (name, seen) in enumerate(zip(self._goal.names, each, strict=True)):
+            outcome = Outcome.over(self._space, self._goal, name, context)
+            fitter = self._fitters.setdefault((name, outcome), Fitter(outcome))
+            surrogates.append(fitter.fit(seen.inputs, seen.values, ranks[seen.results], size))
+            if context.is_empty:
+                means[seen.results, k] = surrogates[k].means
+            else:  # at their end, and in an average block
+                means[:, k] = np.where(np.isnan(Y[:, k]), np.nan, surrogates[k].mean_at(points))
         return surrogates, means
+
+
+def _scores(means: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each objective's mean, or how far that is from its target."""
+    means = means[:, : len(targets)]
+    return np.where(np.isnan(targets), means, np.abs(means - targets))
+
+
+def _reach(space: Space, width: np.ndarray, surrogates: list[Surrogate]) -> np.ndarray:
+    scales, others = np.zeros(space.width), space.descriptors.others
+    if not space.is_table:
+        scales[others] = np.min([each.scales[: len(others)] for each in surrogates], axis=0)
+        scales = np.minimum(scales * width, 1.0)
+    return np.where((space.n_options > 0) | space.is_held, 0.0, space.tops * scales)
 
 
 def _hold_back(fantasies: np.ndarray, best: float) -> None:
@@ -132,12 +161,14 @@ def _warped_bounds(bounds: np.ndarray, surrogates: list[Surrogate]) -> np.ndarra
     return np.array([low.clip(-far, far - 1), high.clip(1 - far, far)])
 
 
-def _weights(means: np.ndarray, count: int, is_valid: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+def _weights(
+    means: np.ndarray, scores: np.ndarray, is_valid: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
     """Equal along a front. Otherwise they fall with rank: by validity, miss, and then value."""
     weights = np.zeros(len(means))
-    if count > 1 and is_valid.any():
-        weights[is_valid] = is_unbeaten(means[is_valid, :count])
+    if scores.shape[1] > 1 and is_valid.any():
+        weights[is_valid] = is_unbeaten(scores[is_valid])
     else:
         misses = np.maximum(bounds[0] - means, means - bounds[1]).clip(0).sum(axis=1)
-        weights[np.lexsort([means[:, 0], misses, ~is_valid])] = 0.6 ** np.arange(len(means))
+        weights[np.lexsort([scores[:, 0], misses, ~is_valid])] = 0.6 ** np.arange(len(means))
     return weights / weights.sum()

@@ -8,14 +8,17 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
+from gpbo.tuning.context import Context
+from gpbo.tuning.curves import Boundary
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.model.surrogate import tuner_settings
+from gpbo.tuning.model.surrogate import choices_of, tuner_settings
+from gpbo.tuning.search import start
 from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revision_of
 from gpbo.tuning.search.basins import Explorer
 from gpbo.tuning.search.inner_search import InnerSearch
 from gpbo.tuning.search.modeller import Modeller
+from gpbo.tuning.search.stopping import boundary_at
 from gpbo.tuning.space.domain import NONE_ADMITTED, Domain, Rule
 from gpbo.tuning.space.encoding import Params, Space
 
@@ -56,9 +59,10 @@ class Suggester:
         self._domain = Domain(space, allowed, seed)
         self._modeller = Modeller(space, goal)
         # Only the expected improvement of one objective says how much a basin has left.
-        may_leave = acquisition is None and not goal.has_several
+        may_leave = acquisition is None and goal.is_lone_extreme
         self._explorer = Explorer(self._domain, goal) if may_leave else None
-        self._n_outcomes = len(goal.names)
+        self._goal = goal
+        self._context = Context()
         self._may_repeat = bool(goal.noise_std)
         self._n_start = min(space.width + 4, 10)
 
@@ -70,6 +74,30 @@ class Suggester:
         part._domain = Domain(part._space, self._domain.rule, self._seed)
         part._explorer = None
         return part
+
+    def knowing(self, context: Context) -> "Suggester":
+        """One with the same models, for results that have this context."""
+        self._follow_acquisition()
+        informed = copy.copy(self)
+        informed._context = context
+        if context.curves is not None:  # basins are told by values, which stopped trials lack
+            informed._explorer = None
+        return informed
+
+    def boundary(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> Boundary | None:
+        """When to stop a trial at this row, given the results; None without a best and a scale."""
+        Y, curves = y.reshape(len(X), len(self._goal.names)), self._context.curves
+        if curves is None or not self._has_values(Y) or not np.isfinite(curves.readings).any():
+            return None
+        with tuner_settings():
+            posteriors, leads = self._modeller.posteriors(self._domain, X, Y, X[:0], self._context)
+            if not posteriors.gain_weight or not leads.surrogate.units.half:
+                return None
+            rng = np.random.default_rng(self._seed)
+            rival = _DEFAULT_SEARCH.promising_row(self._domain, posteriors, leads, row, rng)
+            points = posteriors.extent.points(np.array([row, rival]))
+            tags, best = len(choices_of(self._space)), float(np.asarray(posteriors.incumbent))
+            return boundary_at(leads.surrogate, points, tags, curves.horizon, best)
 
     def suggest(
         self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, number: int
@@ -86,12 +114,13 @@ class Suggester:
         """
         self._follow_acquisition()  # from the first trial on, so that a faulty one costs none
         rng = np.random.default_rng([self._seed, number])
-        Y, tried = y.reshape(len(X), self._n_outcomes), np.vstack([X, pending])
+        Y, tried = y.reshape(len(X), len(self._goal.names)), np.vstack([X, pending])
         failed = X[~np.isfinite(Y[:, 0])]
-        if len(tried) >= self._n_start and self._space.width and _is_informative(Y):
+        is_started = len(tried) >= self._n_start or self._context.earlier
+        if is_started and self._has_values(Y) and _is_informative(Y):
             search = partial(self._search.ranked_rows, self._domain, rng=rng)
             with tuner_settings():
-                whole = self._modeller.posteriors(self._domain, X, Y, pending)
+                whole = self._modeller.posteriors(self._domain, X, Y, pending, self._context)
                 if self._explorer is None:
                     rows = search(*whole)[0]
                 else:
@@ -101,7 +130,7 @@ class Suggester:
             rows = np.vstack([rows[~crowded], rows[crowded]])
             row = self._first_not_among(rows, failed if self._may_repeat else tried)
         else:
-            row = self._first_not_among(self._sobol_rows(number), tried)
+            row = self._first_not_among(self._start_rows(X, Y, tried, number, rng), tried)
         if row is None:
             row = self._far_from(tried, rng)
         if row is None and self._may_repeat:  # the least tried point, then
@@ -110,23 +139,38 @@ class Suggester:
             row = self._first_not_among(rows[np.argsort(counts, kind="stable")], failed)
         return row
 
-    def _sobol_rows(self, number: int) -> np.ndarray:
-        """This trial's point of the sequence, if it may be suggested."""
-        if self._space.is_table or not self._space.width:
-            return np.empty((0, self._space.width))
-        sobol = qmc.Sobol(self._space.width, rng=self._seed)
-        if number:
-            sobol.fast_forward(number)
-        rows = self._space.from_unit(sobol.random(1))
-        return rows[self._domain.admits(rows)]
+    def _has_values(self, Y: np.ndarray) -> bool:
+        """Whether every outcome has one at the end of some trial, and there is anything to vary."""
+        is_known = np.isfinite(Y[~self._context.is_stopped(len(Y))])
+        return bool(self._space.width and is_known.any(axis=0).all())
+
+    def _start_rows(
+        self, X: np.ndarray, Y: np.ndarray, tried: np.ndarray, number: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """What this trial may be without a model, in order of preference."""
+        space, domain = self._space, self._domain
+        if not space.width:
+            return X[:0]
+        score, is_early = partial(self._goal.score, self._goal.names[0]), len(tried) < self._n_start
+        studies = [study for study in self._context.earlier if study.outcome == 0]
+        if studies and len(tried) < start.FROM_EARLIER:
+            _, rows, losses = studies[len(tried) % len(studies)]
+            if len(rows := start.from_earlier(domain, rows, score(losses), tried)):
+                return rows
+        if space.is_table:
+            return start.by_new_levels(space, domain.draw(DRAWS, rng, tried), tried)
+        rows = start.sobol_rows(space, self._seed, 1, skip=number)
+        # One outcome alone says which result is the best; limits or a front need the whole space.
+        if is_early and Y.shape[1] == 1:
+            rows = np.vstack(
+                [start.nearer_the_best(space, self._seed, rows, X, score(Y[:, 0])), rows]
+            )
+        return rows[domain.admits(rows)]
 
     def _far_from(self, tried: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
         """The untried row among some random ones that is least like any tried row."""
-        rows, is_choice = self._domain.draw(DRAWS, rng, tried), self._space.n_options > 0
-        squares = cdist(rows[:, ~is_choice], tried[:, ~is_choice], "sqeuclidean")
-        for column in np.flatnonzero(is_choice):
-            squares += rows[:, [column]] != tried[:, column]
-        crowding = np.sum((squares + 1e-9) ** -2, axis=1)
+        rows = self._domain.draw(DRAWS, rng, tried)
+        crowding = np.sum((start.squared_distances(self._space, rows, tried) + 1e-9) ** -2, axis=1)
         row = self._first_not_among(rows[np.argsort(crowding)], tried)
         return self._first_not_among(self._the_rest(tried, rng), tried) if row is None else row
 
@@ -160,8 +204,5 @@ class Suggester:
 
 def _is_informative(Y: np.ndarray) -> bool:
     """Whether some results are better than others, if only for not having failed."""
-    known = np.isfinite(Y)
-    if not known.any(axis=0).all():
-        return False
     some_differ = len(Y) >= 3 and (np.nanmin(Y, axis=0) < np.nanmax(Y, axis=0)).any()
-    return bool(some_differ or not known[:, 0].all())
+    return bool(some_differ or not np.isfinite(Y[:, 0]).all())

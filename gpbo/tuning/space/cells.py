@@ -76,6 +76,32 @@ def candidate_columns(frame: "pd.DataFrame") -> dict[str, list[Any]]:
     return dict(zip(filled, each_column(read, filled.items()), strict=True))
 
 
+def described_options(frame: "pd.DataFrame") -> tuple[list[Any], np.ndarray]:
+    """The index of a table, and its numbers. A column of labels gives one for each label."""
+    import pandas as pd
+
+    if frame.empty:
+        raise ValueError("A table of descriptors needs a row for each option, and a column.")
+    is_text = [not pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
+    labels = frame.loc[:, is_text].astype(object)
+    if isinstance(frame.index, pd.RangeIndex) and (labels.nunique() == len(frame)).any():
+        name = (labels.nunique() == len(frame)).idxmax()
+        raise ValueError(f"The options are the table's index. Pass frame.set_index({name!r}).")
+    columns = [frame.loc[:, np.logical_not(is_text)].astype(float)]
+    for name, column in labels.items():
+        cells = pd.Series(_typed(str(name), _plain(column), frame.index, False), frame.index)
+        is_numbers = pd.api.types.is_numeric_dtype(cells)
+        columns.append(cells.rename(name) if is_numbers else pd.get_dummies(cells.astype(str)))
+    table = pd.concat(columns, axis=1)
+    if len(gaps := np.argwhere(~np.isfinite(values := table.to_numpy(float)))):
+        raise ValueError(
+            f"{len(gaps)} descriptor(s) are blank or infinite, such as "
+            f"{table.columns[gaps[0, 1]]!r} of {frame.index[gaps[0, 0]]!r}. Fill them in, or pass "
+            "frame.dropna(axis=1)."
+        )
+    return [*map(_name, frame.index.tolist())], values
+
+
 def as_number(cell: Any) -> Any:
     """The number that a text spells; any other cell as it is."""
     if isinstance(cell, str) and _NUMBER.fullmatch(cell := cell.replace("−", "-")):

@@ -5,11 +5,12 @@ components, which keep every distance between the levels.
 """
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 _LEAST_SPREAD = 1e-9  # of a component, over the first one's: less is rounding
+MOST_COMPONENTS = 16  # of a Choice's descriptors
 
 
 class Factor(NamedTuple):
@@ -28,12 +29,50 @@ class Factor(NamedTuple):
         axes = axes[spreads > _LEAST_SPREAD * spreads[0]].T
         return cls(columns, centre, axes / np.ptp(values @ axes[:, 0]))  # as long as any range
 
+    def components(self, points: Any) -> Any:
+        """At each point, in NumPy or in JAX."""
+        return 0.5 + (points[:, self.columns] - self.centre) @ self.axes
+
+    @property
+    def n_components(self) -> int:
+        return self.axes.shape[1]
+
+
+class Options(NamedTuple):
+    """The one column of a described Choice, and the leading components of each of its options."""
+
+    columns: np.ndarray
+    table: np.ndarray  # with a first row for where the Choice does not apply
+
+    @classmethod
+    def of(cls, column: int, levels: np.ndarray) -> "Options":
+        """`levels` has the descriptors of each option."""
+        widths = np.ptp(levels, axis=0)
+        levels = levels / np.where(widths > 0, widths, 1.0)
+        factor = Factor.of(np.arange(levels.shape[1]), levels)
+        components = factor.components(np.vstack([factor.centre, levels]))
+        return cls(np.array([column]), components[:, :MOST_COMPONENTS])
+
+    def components(self, points: Any) -> Any:
+        """At each point, in NumPy or in JAX."""
+        return self.table[points[:, self.columns[0]].astype(int) + 1]
+
+    @property
+    def n_components(self) -> int:
+        return self.table.shape[1]
+
 
 class Descriptors(NamedTuple):
-    """The factors of a table that have more columns than they need, and its other columns."""
+    """The factors that are seen through their components, and the other columns."""
 
-    factors: list[Factor]
+    factors: list[Any]
     others: np.ndarray
+
+    @classmethod
+    def of_options(cls, levels: dict[int, np.ndarray], width: int) -> "Descriptors":
+        """Given the descriptors of some Choices, by their columns."""
+        others = np.setdiff1d(np.arange(width), np.array(list(levels), int))
+        return cls([Options.of(*described) for described in levels.items()], others)
 
     @classmethod
     def among(cls, rows: np.ndarray, is_number: np.ndarray) -> "Descriptors":
@@ -58,4 +97,4 @@ class Descriptors(NamedTuple):
     @property
     def n_components(self) -> int:
         """Of all the factors."""
-        return sum(factor.axes.shape[1] for factor in self.factors)
+        return sum(factor.n_components for factor in self.factors)

@@ -80,6 +80,9 @@ class Domain:
         if rows is None:
             return None
         admitted = rows[self.admits(rows)]
+        if not len(admitted) and self.space.held:
+            nothing = "The rule `allowed` admits no point" if len(rows) else "No candidate is"
+            raise ValueError(f"{nothing} at {self.space.held}. Fix other values.")
         if not len(admitted):
             raise ValueError(
                 f"The rule `allowed` admits none of the space's {len(rows):,} points. It must "

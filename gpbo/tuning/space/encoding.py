@@ -21,6 +21,7 @@ from gpbo.tuning.space.parameter import Parameter
 Params = dict[str, Any]
 
 MOST_COORDINATES, MOST_OPTIONS = 1000, 100_000
+N_QUANTILES = 9
 
 
 class Space(Mapping[str, Parameter]):
@@ -34,7 +35,7 @@ class Space(Mapping[str, Parameter]):
         is_continuous: (d,) True where there is no step.
         is_label: (d,) True for a name that tells the model nothing.
         size: the number of distinct points, or math.inf. With conditions it is an upper bound.
-        held: the coordinates of the parameters that `holding` was given, by name.
+        held: the values of the parameters that `holding` was given, by name.
         is_table: whether only the rows of `all_rows` are points, and not all that `snap` gives.
     """
 
@@ -84,8 +85,8 @@ class Space(Mapping[str, Parameter]):
         return repr(self._parameters)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy may be laid out anew, so it finds its own descriptors."""
-        return {name: value for name, value in vars(self).items() if name != "descriptors"}
+        """A copy may be laid out anew, so it finds its own descriptors and quantiles."""
+        return {k: v for k, v in vars(self).items() if k not in ("descriptors", "quantiles")}
 
     def check_size(self) -> None:
         """Refuse a space too large to be searched. One that is only read back need not pass."""
@@ -117,15 +118,32 @@ class Space(Mapping[str, Parameter]):
     def holding(self, fixed: Params) -> Self:
         """The space with the same rows, of which only those at these plain values are valid."""
         part = copy.copy(self)
-        part.held = {name: self[name].encode(fixed[name]) for name in self.columns if name in fixed}
+        part.held = {name: fixed[name] for name in self.columns if name in fixed}
+        part.descriptors, part.quantiles = self.descriptors, self.quantiles
         return part
 
     @cached_property
     def descriptors(self) -> Descriptors:
-        """The coordinates of a table that the model sees through fewer, and the others."""
+        """The coordinates that the model sees through principal components, and the others."""
         if self.is_table and (rows := self.all_rows()) is not None:
             return Descriptors.among(rows, self.n_options == 0)
-        return Descriptors([], np.arange(self.width))
+        described = [name for name in self.columns if self[name].descriptors]
+        levels = {self.columns[name]: np.array(self[name].descriptors) for name in described}
+        return Descriptors.of_options(levels, self.width)
+
+    @cached_property
+    def quantiles(self) -> np.ndarray | None:
+        """(d, knots) of the distinct coordinates in each column of a table that is a plain number.
+
+        Other columns have those of [0, 1].
+        """
+        if not self.is_table or (rows := self.all_rows()) is None:
+            return None
+        quantiles = np.tile(shares := np.linspace(0, 1, N_QUANTILES), (self.width, 1))
+        for k in self.descriptors.others:
+            if not self.n_options[k] and len(distinct := np.unique(rows[:, k])) > 1:
+                quantiles[k] = np.quantile(distinct, shares)
+        return quantiles
 
     @property
     def is_held(self) -> np.ndarray:
@@ -144,8 +162,7 @@ class Space(Mapping[str, Parameter]):
         if not hasattr(params, "keys"):  # a row of a DataFrame is no Mapping, but will do
             raise TypeError(f"A point is a dict of values by parameter name, not {params!r}.")
         given, defaults = dict(params), defaults or {}
-        if unknown := [name for name in defaults | given if name not in self]:
-            raise ValueError(f"Unknown parameters {unknown}: the space has {list(self)}.")
+        self.require_names(defaults | given)
         point: Params = {}
         missing = []
         for name in self._order:
@@ -162,6 +179,18 @@ class Space(Mapping[str, Parameter]):
         if missing:
             raise ValueError(f"The point has no value for {missing}.")
         return {name: point[name] for name in self if name in point}
+
+    def validate_some(self, params: Any) -> Params:
+        """The values of some parameters as plain ones, or an error that names what is wrong."""
+        if not hasattr(params, "keys"):
+            raise TypeError(f"fixed is a dict of values by parameter name, not {params!r}.")
+        self.require_names(given := dict(params))
+        return {name: self[name].validate(value, name) for name, value in given.items()}
+
+    def require_names(self, names: Iterable[str]) -> None:
+        """Raise unless each is a parameter's."""
+        if unknown := [name for name in names if name not in self]:
+            raise ValueError(f"Unknown parameters {unknown}: the space has {list(self)}.")
 
     def is_listed(self, params: Params) -> bool:
         """Whether a point is a row of a table, and so needs no checks."""
@@ -189,6 +218,8 @@ class Space(Mapping[str, Parameter]):
         points = [
             dict(zip(self._parameters, row, strict=True)) for row in zip(*values, strict=True)
         ]
+        for point in points if self.held else ():  # which may lie off the grid
+            point.update(copy.deepcopy(self.held))
         for name, applies in self._applying(rows).items():
             for index in np.flatnonzero(~applies).tolist():
                 del points[index][name]
@@ -198,7 +229,10 @@ class Space(Mapping[str, Parameter]):
         """The valid rows nearest to `rows`, which has shape (..., d)."""
         snapped = np.array(rows, float)
         for name, column in self.columns.items():
-            snapped[..., column] = self.held.get(name, self[name].snap(snapped[..., column]))
+            if name in self.held:
+                snapped[..., column] = self[name].encode(self.held[name])
+            else:
+                snapped[..., column] = self[name].snap(snapped[..., column])
         return self.without_inactive(snapped)
 
     def without_inactive(self, rows: np.ndarray) -> np.ndarray:
@@ -230,7 +264,7 @@ class Space(Mapping[str, Parameter]):
         rows = np.zeros((1, self.width))
         for name in filter(self.columns.__contains__, self._order):
             if name in self.held:
-                rows[:, self.columns[name]] = self.held[name]
+                rows[:, self.columns[name]] = self[name].encode(self.held[name])
                 continue
             applies = self._applying(rows).get(name, np.ones(len(rows), bool))
             size, count = self[name].size, int(applies.sum())

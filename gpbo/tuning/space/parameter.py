@@ -57,10 +57,11 @@ class Parameter:
     Attributes:
         when: the parameter applies only where each one named here has one of the listed values.
         options, components: those of a Choice and of a Mixture. No other kind has any.
+        descriptors: for each option of a Choice that was given a table, its row of numbers.
     """
 
     when: Any = field(default=None, kw_only=True, hash=False)
-    options = components = tuple[Any, ...]()
+    options = components = descriptors = tuple[Any, ...]()
 
     def __post_init__(self) -> None:
         if self.when is None:

@@ -27,7 +27,7 @@ from gpbo.tuning.storage.format import COLUMNS, SETTINGS, Row, Settings
 # process holds on it, and two Study objects may share a file.
 _THREAD_LOCK = threading.RLock()
 _SECONDS_BEFORE_NOTICE = 10
-PICKLE_VERSION = 1
+PICKLE_VERSION = 2
 
 
 class StudyFileError(OSError):
@@ -81,7 +81,9 @@ class Storage:
         if saved["version"] > PICKLE_VERSION:
             raise ValueError("This study was pickled by a newer gpbo. Upgrade gpbo to open it.")
         storage = cls(saved["path"])
-        storage.settings = layout.settings_from_row(saved["settings"])
+        row = saved["settings"]  # version 1 lacks the last columns, which take their defaults
+        row += layout.settings_to_row(storage.settings)[len(row) :]
+        storage.settings = layout.settings_from_row(row)
         storage.spaces = list(map(layout.space_from_text, saved["spaces"]))
         storage.numbered = saved["trials"]
         storage._id, storage._rows, storage._unsaved = saved["file"]
@@ -122,9 +124,9 @@ class Storage:
                 with _transaction(self.path, "BEGIN EXCLUSIVE") as database:
                     if is_new := not layout.version(database):  # another process may be quicker
                         layout.migrate(database)
+                        row = uuid.uuid4().hex, *layout.settings_to_row(settings)
                         database.execute(
-                            f"INSERT INTO study (id, {SETTINGS}) VALUES (?, ?, ?, ?, ?, ?)",
-                            (uuid.uuid4().hex, *layout.settings_to_row(settings)),
+                            f"INSERT INTO study (id, {SETTINGS}) VALUES {_marks(row)}", row
                         )
                         self._space_texts, _ = self._push(database, spaces, trials)
                         self.spaces = spaces
@@ -216,15 +218,14 @@ class Storage:
     ) -> tuple[list[str], list[Row]]:
         if self._new_settings is not None:
             row = layout.settings_to_row(self._new_settings)
-            database.execute(f"UPDATE study SET ({SETTINGS}) = (?, ?, ?, ?, ?)", row)
+            database.execute(f"UPDATE study SET ({SETTINGS}) = {_marks(row)}", row)
         for text in (texts := [layout.space_to_text(space) for space in spaces]):
             database.execute("INSERT INTO spaces (parameters) VALUES (?)", (text,))
         first = self._last_row[-1] + 1 if self._last_row else 1
         rows = [layout.trial_to_row(t, revision) for revision, t in enumerate(trials, first)]
         for row in rows:
             verb = "REPLACE" if row[0] in self.numbered else "INSERT"
-            marks = ", ".join("?" * len(row))
-            database.execute(f"{verb} INTO trials ({COLUMNS}) VALUES ({marks})", row)
+            database.execute(f"{verb} INTO trials ({COLUMNS}) VALUES {_marks(row)}", row)
         return texts, rows
 
     def _pull(self, database: sqlite3.Connection) -> None:
@@ -307,6 +308,10 @@ def _transaction(path: Path, begin: str, mode: str = "rw") -> Iterator[sqlite3.C
             yield database
 
 
+def _marks(row: Row) -> str:
+    return f"({', '.join('?' * len(row))})"
+
+
 def _continues(new: Trial, old: Trial) -> bool:
     """Whether `new` is a later state of `old`, by the times that each event leaves on a trial."""
 
@@ -335,7 +340,6 @@ def _cause(path: Path, error: Exception) -> str:
 
 
 def _describe(trial: Trial) -> str:
-    result = (
-        "a failure" if trial.status == "failed" else f"the value {trial.outcomes or trial.value}"
-    )
+    without_value = {"failed": "a failure", "stopped": "the first steps"}
+    result = without_value.get(trial.status, f"the value {trial.outcomes or trial.value}")
     return f"{result} of trial {trial.number}, at {trial.params}"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bo_trial import Trial
 from gpbo.tuning.goal import Goal
-from gpbo.tuning.space.encoding import Space
+from gpbo.tuning.space.encoding import Params, Space
 from gpbo.tuning.space.parameter import KINDS, plain_option
 
 APPLICATION_ID = b"gpbo"  # SQLite keeps these four bytes at offset 68 of the file
@@ -41,19 +41,36 @@ MIGRATIONS = [
         "ALTER TABLE trials ADD COLUMN in_space INTEGER NOT NULL DEFAULT 1",
         "ALTER TABLE trials ADD COLUMN queued INTEGER NOT NULL DEFAULT 0",
     ),
+    (
+        "ALTER TABLE study ADD COLUMN outcome_range TEXT NOT NULL DEFAULT '{}'",
+        "ALTER TABLE study ADD COLUMN max_steps INTEGER",
+        "ALTER TABLE study ADD COLUMN earlier TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE trials ADD COLUMN curve TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE trials ADD COLUMN stop_advised INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE trials ADD COLUMN block TEXT NOT NULL DEFAULT 'null'",
+    ),
 ]
 
 _FIELDS = (
     *("number", "params", "status", "value", "info", "error", "error_type", "key", "history"),
     *("started", "finished", "seconds", "tuner_seconds", "attempts", "deaths", "owner"),
     *("in_process", "outcomes", "allowed", "in_space", "queued"),
+    *("curve", "stop_advised", "block"),
 )
-_JSON_FIELDS = ("params", "info", "history", "outcomes")
-_FLAGS = ("in_process", "allowed", "in_space", "queued")
+_JSON_FIELDS = ("params", "info", "history", "outcomes", "curve", "block")
+_FLAGS = ("in_process", "allowed", "in_space", "queued", "stop_advised")
 
 Row = tuple[Any, ...]  # a trial's number first, and last its revision, which rises with each write
 COLUMNS = ", ".join([*_FIELDS, "revision"])
-SETTINGS = "direction, limits, noise_std, seed, has_rule"
+SETTINGS = "direction, limits, noise_std, seed, has_rule, outcome_range, max_steps, earlier"
+
+
+class Earlier(NamedTuple):
+    """A related study's results in one of our outcomes, each with that outcome's sign."""
+
+    outcome: str
+    points: list[Params]
+    losses: list[float]
 
 
 class Settings(NamedTuple):
@@ -62,6 +79,8 @@ class Settings(NamedTuple):
     goal: Goal
     seed: int
     has_rule: bool
+    max_steps: int | None = None
+    earlier: tuple[Earlier, ...] = ()
 
 
 def is_study_or_empty(path: Path) -> bool:
@@ -105,14 +124,21 @@ def migrated(database: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
 
 def settings_to_row(settings: Settings) -> Row:
     """The values of `SETTINGS`."""
-    goal, seed, has_rule = settings
-    return *map(json.dumps, (goal.direction, goal.limits, goal.noise_std, seed)), int(has_rule)
+    goal, seed, has_rule, max_steps, earlier = settings
+    texts = map(json.dumps, (goal.direction, goal.limits, goal.noise_std, seed))
+    return *texts, int(has_rule), json.dumps(goal.outcome_range), max_steps, json.dumps(earlier)
 
 
 def settings_from_row(row: Row) -> Settings:
     """The inverse of `settings_to_row`."""
-    *goal, seed = map(json.loads, row[:-1])
-    return Settings(Goal(*goal), seed, bool(row[-1]))
+    *texts, has_rule, outcome_range, max_steps, earlier = row
+    direction, limits, noise_std, seed = map(json.loads, texts)
+    goal = Goal(direction, limits, noise_std, json.loads(outcome_range))
+    studies = tuple(
+        Earlier(outcome, list(map(_revived_point, points)), losses)
+        for outcome, points, losses in json.loads(earlier)
+    )
+    return Settings(goal, seed, bool(has_rule), max_steps, studies)
 
 
 def space_to_text(space: Space) -> str:
@@ -150,9 +176,13 @@ def trial_from_row(row: Row) -> Trial:
     values = dict(zip(_FIELDS, row[:-1], strict=True))
     values |= {field: json.loads(values[field]) for field in _JSON_FIELDS}
     for state in [values, *values["history"]]:
-        state["params"] = {name: _revived(value) for name, value in state["params"].items()}
+        state["params"] = _revived_point(state["params"])
     values |= {flag: bool(values[flag]) for flag in _FLAGS}
     return Trial(**values)
+
+
+def _revived_point(params: Params) -> Params:
+    return {name: _revived(value) for name, value in params.items()}
 
 
 def _revived(value: Any) -> Any:
