@@ -17,7 +17,7 @@ ROOT_MODULES = {
     *("gp_data", "gp_experiment_plots", "gp_notebook", "gp_progress"),
     *("bo_objectives", "bo_experiment_plots", "bo_experiment_tools"),
     *("gp_model", "gp_plots"),
-    *("bo_space", "bo_study", "bo_trial", "bo_optuna", "bo_plots"),
+    *("bo_space", "bo_study", "bo_trial", "bo_optuna", "bo_sklearn", "bo_plots"),
 }
 ROOMS = {"core", "tables", "estimators", "tuning", "textbook"}
 BASES = {"core", "tables"}
@@ -78,8 +78,8 @@ def function():
     assert imports_in(source, "gpbo.textbook") == expected
 
 
-def test_the_root_holds_its_17_modules_and_the_package_only_its_rooms():
-    assert {file.stem for file in ROOT.glob("*.py")} == ROOT_MODULES and len(ROOT_MODULES) == 17
+def test_the_root_holds_its_18_modules_and_the_package_only_its_rooms():
+    assert {file.stem for file in ROOT.glob("*.py")} == ROOT_MODULES and len(ROOT_MODULES) == 18
     assert {room_of(module) for module in FILES} - {None} == ROOMS
     assert IMPORTS["gpbo"] == set()
 
