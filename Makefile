@@ -83,6 +83,7 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.speed
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.outcomes
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.tasks
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.search_cv
 
 $(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpbo needs Python 3.11 or later: try make PYTHON=python3.11')"

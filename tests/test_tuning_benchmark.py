@@ -23,6 +23,7 @@ ROOT = Path(__file__).parents[1]
         ("tasks", "yield without noise, holds at 3 runs"),
         ("rules", "| limit moved off a tie | +"),
         ("basins", "the global basin in 1 seeds"),
+        ("search_cv", "SVR, diabetes"),
     ],
 )
 def test_the_script_runs(script, expected):

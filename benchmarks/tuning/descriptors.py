@@ -1,64 +1,63 @@
 """A campaign over the 1,728 reactions of Shields et al. (2021), by names and by descriptors.
 
-Each study has 50 experiments in batches of five. The time is the mean for a study, compilation
-included, and then that of `plot_importance`.
+Each study has 50 experiments in batches of five. The descriptors are those of a `Choice`, or
+columns of a table of `Candidates`. The seconds are those of a study, with any compilation.
 """
 
-import argparse
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.measuring import in_new_process, timed
+from benchmarks.measuring import timed
+from benchmarks.tuning.runs import Record, common_parser, print_means, run_all, seeds_of
+from bo_space import Candidates, Choice, Real
+from bo_study import Study
 
-MOST_EACH = 400  # descriptors of a factor, which makes about 600 columns
-
-
-def reactions(described: bool) -> tuple[pd.DataFrame, np.ndarray]:
-    folder = Path(os.environ["GPBO_DATA"], "reactions")
-    table = pd.read_csv(folder / "direct_arylation.csv")
-    settings = table.iloc[:, :-1]
-    for factor in ("base", "ligand", "solvent") * described:
-        descriptors = pd.read_csv(folder / f"{factor}_descriptors.csv", index_col=0)
-        descriptors = descriptors.iloc[:, :: 1 + descriptors.shape[1] // MOST_EACH]
-        settings = settings.join(descriptors.add_prefix(f"{factor} "), factor).drop(columns=factor)
-    return settings, table.iloc[:, -1].to_numpy()
+FACTORS = "base", "ligand", "solvent"
+FORMS = "names", "choices", "candidates"
+MOST_EACH = 400  # descriptors of a factor in a table, which makes about 700 columns
 
 
-def campaigns(described: bool, seeds: int) -> dict[str, float]:
-    from bo_plots import plot_importance
-    from bo_space import Candidates
-    from bo_study import Study
+def _read(name: str, **options: Any) -> pd.DataFrame:
+    return pd.read_csv(Path(os.environ["GPBO_DATA"], "reactions", f"{name}.csv"), **options)
 
-    settings, yields = reactions(described)
+
+def reactions() -> tuple[pd.DataFrame, np.ndarray]:
+    table = _read("direct_arylation")
+    return table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
+
+
+def run_once(form: str, seed: int) -> Record:
+    settings, yields = reactions()
+    described = {factor: _read(f"{factor}_descriptors", index_col=0) for factor in FACTORS}
+    for factor, frame in described.items() if form == "candidates" else ():
+        some = frame.iloc[:, :: 1 + frame.shape[1] // MOST_EACH].add_prefix(f"{factor} ")
+        settings = settings.join(some, factor).drop(columns=factor)
+    space: Any = Candidates(settings)
+    if form == "choices":
+        space = {name: Choice(frame) for name, frame in described.items()}
+        space["concentration"] = Choice(np.unique(settings["concentration"]), ordered=True)
+        space["temperature"] = Real(90, 120, step=15)
     measured = dict(zip(settings.itertuples(index=False, name=None), yields, strict=True))
 
-    def campaign(seed: int) -> Study:
-        study = Study(Candidates(settings), seed=seed, direction="maximize")
+    def campaign() -> np.ndarray:
+        study = Study(space, seed=seed, direction="maximize")
         for _ in range(10):
             for trial in study.ask_batch(5):
                 study.tell(trial, measured[tuple(trial.params.values())])
-        return study
+        return np.maximum.accumulate(study.to_frame()["value"].to_numpy())
 
-    studies, seconds = timed(lambda: [campaign(1000 + seed) for seed in range(seeds)])
-    values = np.array([[trial.value for trial in study.trials] for study in studies])
-    best = np.maximum.accumulate(values, axis=1)
-    return {
-        "columns": settings.shape[1],
-        **{f"best after {count}": best[:, count - 1].mean() for count in (20, 30, 50)},
-        "seconds": seconds / seeds,
-        "plot_importance": timed(lambda: plot_importance(studies[0]))[1],
-    }
+    best, seconds = timed(campaign)
+    scores = {f"best after {count}": best[count - 1] for count in (20, 30, 50)}
+    return {"form": form, "seed": seed} | scores | {"seconds": seconds}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
-    seeds = parser.parse_args().seeds
-    lines = {
-        name: in_new_process(campaigns, name == "descriptors", seeds)
-        for name in ("names", "descriptors")
-    }
-    print(pd.DataFrame(lines).T.round(2).to_string())
+    args = common_parser(__doc__, FORMS).parse_args()
+    jobs = [
+        (form, seed) for seed in seeds_of(args, 1 if args.smoke else 50) for form in args.tuners
+    ]
+    print_means(run_all(run_once, jobs, args.workers), ["form"])

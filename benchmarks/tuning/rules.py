@@ -115,6 +115,7 @@ RULES = {
     ),
     "gradient descent": Rule(PLAIN, "search.inner_search.DESCENT_STEPS", becomes(1), True),
     "moves along a rule's edge": Rule(RULED, "search.inner_search.EDGE_ROUNDS", becomes(0)),
+    "start near the best": Rule(PLAIN, "search.start.nearer_the_best", then(lambda rows: rows[:0])),
     "farthest point at the start": Rule(RULED, "search.suggester.DRAWS", becomes(1)),
     "leaving a spent basin": Rule(MISLED, "search.basins.SPENT", becomes(1e-300)),
     "returning to the best basin": Rule(LONG, "search.basins.RETURN_EVERY", becomes(10**9)),

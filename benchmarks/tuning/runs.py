@@ -49,3 +49,13 @@ def run_all(
 
 def geometric_mean(values: Any) -> Any:
     return np.exp(np.log(values).mean(axis=0))
+
+
+def print_means(records: Iterable[Record], by: list[str]) -> None:
+    """The mean of each measure over the runs of each group, with its standard error."""
+    import pandas as pd
+
+    table = pd.DataFrame(records)
+    groups = table.drop(columns=["seed", "task"], errors="ignore").groupby(by)
+    means, errors = groups.mean().map("{:.4g}".format), groups.sem().map(" ± {:.2g}".format)
+    print((means + errors).replace("nan ± nan", "").assign(runs=groups.size()).to_string())
