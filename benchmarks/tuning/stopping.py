@@ -24,7 +24,6 @@ def pruned(sampler: str, pruner: str, train: Train, is_spent: IsSpent, seed: int
     import optuna
 
     study, point = optuna_study(sampler, seed, dict(lcbench.SPACE))
-    study.study_name = f"seed {seed}"  # which decides Hyperband's brackets
     study.pruner = getattr(optuna.pruners, f"{pruner}Pruner")()
 
     def objective(trial: Any) -> float:

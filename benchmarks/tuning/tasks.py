@@ -71,7 +71,8 @@ def optuna_study(
         return trial.params
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    return optuna.create_study(sampler=sampler, direction=direction), point
+    name = f"seed {seed}"  # which decides Hyperband's brackets
+    return optuna.create_study(study_name=name, sampler=sampler, direction=direction), point
 
 
 def choice_of_model(tuner: str, seed: int, n_trials: int) -> Record:
