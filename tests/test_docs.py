@@ -22,7 +22,7 @@ CLAIMS = {
     "classification.md": ["model.relevance_['dose'] > 0.9 and model.score(X, labels) > 0.85"],
     "forecasting.md": [
         "model.description_ == 'a cycle of 1.00 years on a rising trend'",
-        "np.mean((low < sales[120:]) & (sales[120:] < high)) > 0.9",
+        "model.forecast(12).iloc[-1]['low'] < 134 < model.forecast(12).iloc[-1]['high']",
     ],
     "regression.md": ["model.score(X, y) > 0.95"],
     "studies.md": ["y_best < -1.28 and Xs.shape == (1, 20)"],

@@ -59,7 +59,7 @@ def float64():
 
 def model(kernel):
     weights = Hyperparameter(np.array([0.5]), -9, 9, unit="location")
-    uneven = Heteroscedasticity(np.eye(1, 3), -np.ones(1), np.ones(1), np.zeros(1), weights)
+    uneven = Heteroscedasticity(np.eye(1, 3), -np.ones(1), np.ones(1), *np.zeros((2, 1)), weights)
     return GP(
         Gaussian(sized("noise", 0.05), uneven),
         kernel.learnable(COLUMNS),

@@ -190,7 +190,10 @@ def test_a_jump_is_a_shift_only_if_it_stands_out_from_the_other_jumps(sizes, exp
     steps[50 * np.arange(1, len(sizes) + 1)] = sizes
     # A random walk's held-out errors are half the difference between its steps in and out.
     held_out = -np.diff(steps, append=0) / 2
-    assert find_change_points(np.arange(400.0)[:, None], held_out / 0.5, Timeline(0)) == expected
+    assert (
+        find_change_points(np.arange(400.0)[:, None], steps.cumsum(), held_out / 0.5, Timeline(0))
+        == expected
+    )
 
 
 def test_a_trend_that_has_turned_is_not_called_rising():

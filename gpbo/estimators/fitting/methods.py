@@ -18,7 +18,7 @@ from gpbo.estimators.fitting.more_rows import extended, with_settled_sites
 from gpbo.estimators.fitting.own_scales import with_own_scales
 from gpbo.estimators.fitting.restarts import UNSCREENED_ROWS
 from gpbo.estimators.problem import Problem
-from gpbo.estimators.series.samples import sample_along
+from gpbo.estimators.series.samples import sample_of_series
 from gpbo.estimators.structure.interface import Structure
 from kernels import Kernel
 
@@ -58,13 +58,13 @@ class Method:
         return size if self.problem.is_plain or size <= MAX_CHOOSING_ROWS else CHOOSING_ROWS
 
     def choosing_sample(self) -> Problem:
-        """Those rows."""
+        """Those rows. Of several series, many are at the same times."""
         timeline = self.structures[-1].timeline
-        if len(self.problem) <= self.choosing_rows or not timeline:
+        if len(self.problem) <= self.choosing_rows or not timeline or not timeline.series:
             return self.problem.sample(self.choosing_rows)
         # The kernel of several series is slow to compile, so it gets one size of sample.
-        size = min(self.choosing_rows, UNSCREENED_ROWS) if timeline.series else self.choosing_rows
-        return self.problem.take(sample_along(self.problem, timeline, size))
+        size = min(self.choosing_rows, UNSCREENED_ROWS)
+        return self.problem.take(sample_of_series(self.problem, timeline, size))
 
     def with_each_series(self, fit: Fit) -> Fit:
         """With their own scales, if there are several, as far as its rows show them."""

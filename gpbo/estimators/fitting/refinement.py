@@ -50,8 +50,9 @@ def with_change_points(fit: Fit) -> Fit:
         gp = fit.gp._replace(likelihood=without_tails(fit.gp.likelihood))
         plain = replace(fit, gp=gp, sites=None).with_sites_of(fit)
     errors = plain.errors()
-    weighted = errors.standardized / errors.std * fit.gp.settled().noise.scale_at(fit.inliers.X)
-    for time in find_change_points(fit.inliers.X, weighted, timeline):
+    X, sizes = fit.inliers.X, fit.gp.settled().noise.scale_at(fit.inliers.X)
+    z, weighted = fit.target.to_model(fit.inliers.y), errors.standardized / errors.std
+    for time in find_change_points(X, z / sizes, weighted * sizes, timeline):
         fit = plain = plain.with_term(fit.structure.step_at(time, fit.target.variance))
     return fit
 

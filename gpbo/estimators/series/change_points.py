@@ -16,10 +16,12 @@ _MAX_SHIFTS, _SURROUNDINGS = 3, 41  # the second in rows
 _AGREEMENT = 0.3  # as a share of the error
 
 
-def find_change_points(X: np.ndarray, weighted: np.ndarray, timeline: Timeline) -> list[float]:
+def find_change_points(
+    X: np.ndarray, z: np.ndarray, weighted: np.ndarray, timeline: Timeline
+) -> list[float]:
     """The times of the clearest steps, each midway between two rows.
 
-    `weighted` are the held-out errors over their variances, in units of each series' own size.
+    `weighted` are the held-out errors of z over their variances. Both are in each series' size.
     """
     order = timeline.order(X)
     times, series = X[order, timeline.time], group_codes(X[order], timeline.series)
@@ -28,9 +30,10 @@ def find_change_points(X: np.ndarray, weighted: np.ndarray, timeline: Timeline) 
     if not len(after) or not (typical := 1.48 * np.median(np.abs(onward[after]))):
         return []
     # Where the noise grows with the level, a step must stand out from its own surroundings too.
-    sizes = pd.Series(np.abs(weighted[order]))
+    sizes = pd.Series(np.abs(np.diff(z[order])))
     local = sizes.rolling(_SURROUNDINGS, center=True, min_periods=1).median() / sizes.median()
-    evidence = np.abs(onward[after]) / typical / np.fmax(local.to_numpy()[after], 1)
+    growth = np.nan_to_num(local.to_numpy()[after - 1], posinf=1).clip(1)
+    evidence = np.abs(onward[after]) / typical / growth
     stretches, count = label(evidence > _STANDS_OUT / 2)
     tops = [k for (k,) in maximum_position(evidence, stretches, np.arange(1, count + 1))]
     peaks = pd.Series(evidence[tops], (times[after[tops]] + times[after[tops] - 1]) / 2)

@@ -14,8 +14,8 @@ _FEW_SERIES = 8
 _RUNS, _RUN_ROWS, _SCATTERED_ROWS = 6, 1024, 2048
 
 
-def sample_along(problem: Problem, timeline: Timeline, size: int) -> np.ndarray:
-    """For a first fit. Of many series it takes a few, since a row of each would show no course."""
+def sample_of_series(problem: Problem, timeline: Timeline, size: int) -> np.ndarray:
+    """For a first fit of several. Of many it takes a few: a row of each shows no course."""
     codes = group_codes(problem.X, timeline.series)
     count = max(_FEW_SERIES, -(-size * (1 + codes.max()) // len(problem)))
     rows = problem.rng.permutation(
@@ -26,7 +26,7 @@ def sample_along(problem: Problem, timeline: Timeline, size: int) -> np.ndarray:
 
 
 def runs_along(problem: Problem, timeline: Timeline) -> np.ndarray:
-    """For the last one."""
+    """For the last fit of one series."""
     order, n = timeline.order(problem.X), len(problem)
     if n <= _RUNS * _RUN_ROWS + _SCATTERED_ROWS:
         return np.arange(n)
