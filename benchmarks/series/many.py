@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from joblib.externals.loky import get_reusable_executor
 
 from benchmarks.measuring import in_new_process, peak_gib, timed
 from benchmarks.series import foundation
@@ -56,6 +57,7 @@ def score(name: str, n_jobs: int | None) -> dict[str, float]:
         found, seconds = timed(
             lambda: together(cases, n_jobs) if n_jobs else list(map(foundation.ours(), cases))
         )
+    get_reusable_executor().shutdown()  # or this process would wait for its idle workers
     scores = [foundation.scores(*it) for it in zip(found, cases, strict=True)]
     return {**pd.DataFrame(scores).mean(), "seconds": seconds, "peak GiB": peak_gib()}
 
