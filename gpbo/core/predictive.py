@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import ndtr
 
 from gpbo.core.mixtures import Mixture
 from gpbo.core.tails import Tails
@@ -45,17 +46,33 @@ class Predictive(NamedTuple):
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation at each row."""
-        means, variances = [], []
-        for draw in range(len(self.mean)):
-            if self.latent:
-                probability, (mean, *terms) = self.tails.of_latent()[0], self._latent_terms(draw)
-                variance = np.sum(np.square(terms), axis=0)
-            else:
-                probability, *gaussians = self._measured(draw)
-                mean, variance = self._unwarping.moments(*gaussians)
-            means.append(probability @ mean)
-            variances.append(probability @ (variance + (mean - means[-1]) ** 2))
+        means, variances = zip(*map(self.moments_of, range(len(self.mean))), strict=True)
         return np.mean(means, axis=0), np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0))
+
+    def moments_of(self, draw: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance under one draw."""
+        if self.latent:
+            probability, (means, *terms) = self.tails.of_latent()[0], self.latent_terms(draw)
+            variances = np.sum(np.square(terms), axis=0)
+        else:
+            probability, *gaussians = self._measured(draw)
+            means, variances = self._unwarping.moments(*gaussians)
+        mean = probability @ means
+        return mean, probability @ (variances + (means - mean) ** 2)
+
+    def third_moment_of(self, draw: int) -> np.ndarray:
+        """The central one, of a measurement."""
+        probability, *gaussians = self._measured(draw)
+        means, variances = self._unwarping.moments(*gaussians)
+        apart, own = means - probability @ means, self._unwarping.third_moment(*gaussians)
+        return probability @ (own + 3 * apart * variances + apart**3)
+
+    def expected(self, draw: int, shift: np.ndarray) -> np.ndarray:
+        """A measurement's mean under one draw, were the function moved by (1, ..., rows)."""
+        if self.warp.is_identity:
+            return self.mean[draw] + shift
+        probability, mean, std = self._measured(draw)
+        return probability @ self._unwarping.moments(mean + shift[..., None, :], std)[0]
 
     def mixture(self) -> Mixture:
         """On the modelled scale."""
@@ -82,6 +99,10 @@ class Predictive(NamedTuple):
         (low, high), scores = self.warp.limits, [*map(self.mixture().normal_scores, edges)]
         return np.where(y < low, -np.inf, np.where(y > high, np.inf, scores))
 
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """The probability of a measurement at or below each value."""
+        return ndtr(self.score_range(np.floor(y) if self.step else y)[1])
+
     def normal_scores(self, y: np.ndarray) -> np.ndarray:
         """The narrowest central interval that holds each value, in standard normal deviations."""
         return np.clip(0, *self.score_range(y))
@@ -91,8 +112,8 @@ class Predictive(NamedTuple):
         (centre, std), probability = self.moments(), self.tails.of_latent()[0]
         total = np.zeros((len(centre),) * 2)
         for draw in range(len(self.mean)):
-            correlation, power = self._correlation(draw, latent_covariance), np.ones(())
-            mean, *terms = self._latent_terms(draw)
+            correlation, power = self.correlation(draw, latent_covariance), np.ones(())
+            mean, *terms = self.latent_terms(draw)
             for term in [mean - centre, *terms]:
                 total += power * ((term.T * probability) @ term)
                 power = power * correlation
@@ -101,24 +122,38 @@ class Predictive(NamedTuple):
         return total
 
     def samples(
-        self, latent_covariance: LatentCovariance, n_samples: int, random: np.random.RandomState
+        self,
+        latent_covariance: LatentCovariance,
+        n_samples: int,
+        random: np.random.RandomState,
+        scores: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Joint draws, as (rows, n_samples)."""
+        """Joint draws, as (rows, n_samples).
+
+        Normal `scores`, as (2, n_samples, rows), drive the function and the noise at each row.
+        Correlated ones tie these draws to those of another distribution.
+        """
         samples = np.empty((n_samples, self.mean.shape[1]))
         sources = random.randint(len(self.mean), size=n_samples)
         (probability, factors), components = self.tails.of_latent(), self.tails.of_noise()
         for draw in np.unique(sources):
             # Pivoting stops at the numerical rank, which is low on a dense grid.
-            correlation, count = self._correlation(draw, latent_covariance), sum(sources == draw)
+            correlation, count = self.correlation(draw, latent_covariance), sum(sources == draw)
             factor, pivots, rank, _ = lapack.dpstrf(correlation, lower=1)
             root = np.tril(factor)[np.argsort(pivots), :rank]
             std = np.sqrt(random.choice(factors, (count, 1), p=probability) * self.variance[draw])
-            z = self.mean[draw] + std * (random.standard_normal((count, rank)) @ root.T)
+            if scores is None:
+                deviations = random.standard_normal((count, rank)) @ root.T
+            else:  # by the symmetric root, which keeps each score with its own row
+                vectors, values, _ = np.linalg.svd(root, full_matrices=False)
+                deviations = (scores[0, sources == draw] @ vectors * values) @ vectors.T
+            z = self.mean[draw] + std * deviations
             if not self.latent:
                 kinds = random.choice(len(components.scale), z.shape, p=components.probability)
                 moments = components.moments(self.noise[draw])
                 shift, variance = (np.take_along_axis(it, kinds, 0) for it in moments)
-                z += random.normal(shift, np.sqrt(variance + self.known))
+                own = random.normal(size=z.shape) if scores is None else scores[1, sources == draw]
+                z += shift + np.sqrt(variance + self.known) * own
             samples[sources == draw] = self._to_target(z, self.noise[draw])
         return samples.T
 
@@ -142,7 +177,7 @@ class Predictive(NamedTuple):
         std = np.sqrt(factors[:, None] * self.variance[draw])
         return Mixture(probability, self.mean[draw] + 0 * std, std)
 
-    def _latent_terms(self, draw: int) -> np.ndarray:
+    def latent_terms(self, draw: int) -> np.ndarray:
         """(terms, latent components, rows): the average of many values, in Hermite polynomials."""
         (_, mean, variance), latent_std = self._mixture_of(draw), self._of_latent(draw).std
         terms = self._unwarping.hermite_terms(mean, std := np.sqrt(variance))
@@ -151,7 +186,8 @@ class Predictive(NamedTuple):
         terms = terms * share ** np.arange(len(terms))[:, None, None, None]
         return self.tails.of_noise().probability @ terms
 
-    def _correlation(self, draw: int, latent_covariance: LatentCovariance) -> np.ndarray:
+    def correlation(self, draw: int, latent_covariance: LatentCovariance) -> np.ndarray:
+        """Of the function between the rows."""
         std = np.sqrt(np.where(self.variance[draw] > 0, self.variance[draw], np.inf))
         correlation = np.clip(latent_covariance(draw) / std / std[:, None], -1, 1)
         np.fill_diagonal(correlation, 1.0)

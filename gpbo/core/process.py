@@ -59,25 +59,35 @@ class Sites(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Observations. `variance` is what is known of each one's noise, on the modelled scale."""
+    """Observations. `variance` is what is known of each one's noise, on the modelled scale.
+
+    A row's likelihood is raised to its `weight`, as if there were so many copies of it.
+    """
 
     X: Any
     y: Any
     variance: Any
     sites: Sites
+    weight: Any
     mask: Any  # False where a row only pads the others to a size that is already compiled
 
     @classmethod
-    def of(cls, X: Any, y: Any, variance: Any = 0.0, sites: Sites | None = None) -> "Rows":
+    def of(
+        cls, X: Any, y: Any, variance: Any = 0.0, sites: Sites | None = None, weight: Any = 1.0
+    ) -> "Rows":
         """Without sites, unless they are given."""
         n, sites = len(y), sites or Sites.none(len(y))
         X, y = np.asarray(X, float), np.asarray(y, float)
-        return cls(X, y, np.full(n, variance, float), sites, np.ones(n, bool))
+        variance, weight = (np.full(n, it, float) for it in (variance, weight))
+        return cls(X, y, variance, sites, weight, np.ones(n, bool))
 
     def take(self, index: Any) -> "Rows":
         """Some of them."""
-        X, y, variance, sites, mask = self
-        return Rows(X[index], y[index], variance[index], sites.take(index), mask[index])
+        return Rows._make(it.take(index) if it is self.sites else it[index] for it in self)
+
+    def singly(self) -> "Rows":
+        """One copy of each."""
+        return self._replace(weight=np.ones(len(self.y)))
 
 
 class Observed(NamedTuple):
@@ -123,9 +133,12 @@ class GP(NamedTuple):
         warp, xp = self.warp.calibrated(rows.y, rows.mask), namespace(rows.y)
         shift, noise = rows.sites.moments(self.noise.at(rows.X))
         z = warp.apply(rows.y) + shift - xp.asarray(self.mean)[..., None]
-        noise = noise + rows.variance
-        log_scale = (xp.log(warp.slope(rows.y)) + rows.sites.log_scale) * rows.mask
-        return Observed(z * rows.mask, xp.broadcast_to(noise, z.shape), log_scale.sum())
+        noise, weight = xp.broadcast_to(noise + rows.variance, z.shape), rows.weight
+        log_scale = weight * (xp.log(warp.slope(rows.y)) + rows.sites.log_scale)
+        # A power of a Gaussian density is a narrower one, times this.
+        power = ((1 - weight) * xp.log(2 * np.pi * noise + 1e-100) - xp.log(weight)) / 2
+        log_scale = (log_scale + xp.atleast_2d(power).sum(axis=0)) * rows.mask
+        return Observed(z * rows.mask, noise / weight, log_scale.sum())
 
 
 def _is_noise(node: object) -> bool:

@@ -34,13 +34,14 @@ def propagate(gp: GP, solver: Solver, rows: Rows, tolerance: float = _TOLERANCE)
     condition = solver.conditioner(gp, rows.X)
     for sweep in range(1, _MAX_SWEEPS + 1):
         posterior, log_likelihood = condition(rows)
-        update = _Update.of(gp, rows, solver.leave_one_out(posterior, rows))
+        cavity = _with_other_copies(gp, rows, solver.leave_one_out(posterior, rows))
+        update = _Update.of(gp, rows, cavity)
         if sweep == _MAX_SWEEPS or not update.distance() > tolerance:
             break
         rows = rows._replace(sites=rows.sites.put(on, update.damped()))
     old = update.rows.sites
     sites = update.scaled(old)
-    log_likelihood += np.sum(sites.log_scale - old.log_scale)
+    log_likelihood += np.sum(update.rows.weight * (sites.log_scale - old.log_scale))
     return Propagated(rows._replace(sites=rows.sites.put(on, sites)), posterior, log_likelihood)
 
 
@@ -50,6 +51,15 @@ def sites_under(gp: GP, rows: Rows, cavity: Moments) -> Sites:
         return rows.sites
     update = _Update.of(gp.settled(), rows, cavity)
     return rows.sites.put(on, update.with_moments(*update.matched()))
+
+
+def _with_other_copies(gp: GP, rows: Rows, cavity: Moments) -> Moments:
+    """A row that weighs more than 1 leaves only one of its copies out."""
+    z, noise, _ = gp.observe(rows)
+    trust = cavity.variance * np.maximum(1 - 1 / rows.weight, 0)
+    gain = trust / (trust + noise + 1e-300)
+    mean = cavity.mean + gain * (z + gp.mean[..., None] - cavity.mean)
+    return Moments(mean, cavity.variance * (1 - gain))
 
 
 class _Update(NamedTuple):

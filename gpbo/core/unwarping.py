@@ -43,6 +43,14 @@ class Unwarping(NamedTuple):
         variance += np.tensordot(2 * np.arange(_SMALL_COUNTS) + 1.0, passed, 1) - small**2
         return first + small, variance + 2 * first * (_SMALL_COUNTS - small)
 
+    def third_moment(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """The central one of y. For counts it is rough."""
+        if self.warp.is_identity:
+            return 0 * mean
+        nodes, (weights, *_) = _quadrature(self.n_nodes)
+        values = self.values(mean + nodes.reshape(-1, *[1] * mean.ndim) * std)
+        return np.tensordot(weights, (values - np.tensordot(weights, values, 1)) ** 3, 1)
+
     def hermite_terms(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
         """y in the orthonormal polynomials of z's deviation. The first term is its mean."""
         if self.warp.is_identity:

@@ -11,7 +11,7 @@ Means and variances are (latents, rows), and y holds the classes' codes.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, softmax
+from scipy.special import ndtr, ndtri, softmax
 
 from gpbo.core.likelihoods.gaussian import Gaussian
 from gpbo.core.likelihoods.interface import Moments, Tilted
@@ -20,7 +20,7 @@ from gpbo.core.warp import Warp
 
 _NODES, _REACH = 32, 6.0  # of that integral, and how many standard deviations they span each way
 _CHUNK_ENTRIES = 4096
-_BAND_SAMPLES = 200
+_BAND_SAMPLES, _BAND_ENTRIES = 128, 1 << 20
 
 
 class Classes(NamedTuple):
@@ -112,14 +112,37 @@ class ClassPredictive(NamedTuple):
         """(rows, classes)."""
         return np.mean([*map(self.likelihood.probabilities, self.mean, self.variance)], axis=0).T
 
+    def expected(self, draw: int, shift: np.ndarray) -> np.ndarray:
+        """The probabilities under one draw, after a shift of (latents, versions, rows)."""
+        moments = np.broadcast_arrays(
+            self.mean[draw][:, None] + shift, self.variance[draw][:, None]
+        )
+        flat = self.likelihood.probabilities(*(it.reshape(len(shift), -1) for it in moments))
+        return flat.reshape(-1, *shift.shape[1:])
+
     def band(self, shares: np.ndarray) -> np.ndarray:
-        """Quantiles of each class's true probability, as (shares, classes, rows)."""
-        (draws, latents, n), rng = self.mean.shape, np.random.default_rng(0)
-        deviations = rng.standard_normal((_BAND_SAMPLES, draws, latents, 1))
-        values = np.moveaxis(self.mean + np.sqrt(self.variance) * deviations, 2, 0)
-        values = values.reshape(latents, -1)
-        probabilities = self.likelihood.probabilities(values, np.zeros_like(values))
-        return np.quantile(probabilities.reshape(len(probabilities), -1, n), shares, axis=1)
+        """The ends of an interval for each class's true probability, as (2, classes, rows).
+
+        It holds the mean too, which lies outside the quantiles of a very skewed belief.
+        """
+        from scipy.stats import qmc  # slow to import, and the tuner never asks
+
+        (draws, latents, n), mean = self.mean.shape, self.probabilities().T
+        if len(mean) == 2 and draws == 1:  # the probability rises with the latent value
+            scores, shares = ndtri(shares)[None], np.arange(2)
+        else:
+            scores = ndtri(qmc.Sobol(latents, seed=0).random(_BAND_SAMPLES)).T
+        parts, size = [], _BAND_ENTRIES // scores.size // len(mean) + 1
+        for part in (slice(start, start + size) for start in range(0, max(n, 1), size)):
+            centre, variance = (it[..., None, part] for it in (self.mean, self.variance))
+            values = np.hstack(list(centre + np.sqrt(variance) * scores[..., None]))
+            flat = values.reshape(latents, -1)
+            each = self.likelihood.probabilities(flat, 0 * flat).reshape(
+                len(mean), *values.shape[1:]
+            )
+            parts.append(np.quantile(each, shares, axis=1))
+        low, high = np.concatenate(parts, axis=-1)
+        return np.array([np.minimum(low, mean), np.maximum(high, mean)])
 
 
 def _log_density(z: np.ndarray, std: np.ndarray) -> np.ndarray:

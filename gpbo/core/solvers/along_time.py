@@ -52,9 +52,23 @@ class AlongTime(Solver):
         def factorize(gp: GP, z: np.ndarray, noise: np.ndarray) -> tuple[Smoothed, float]:
             rows = X[order], z[order], noise[order], np.ones(len(X), bool)
             messages, log_density = Messages.of(space, blocks.Block.stack(*rows, size))
-            return Smoothed(gp, space, np.arange(space.size), messages, order), log_density
+            places = np.arange(space.size)
+            return Smoothed(gp, space, places, messages, order, log_density), log_density
+
+        return factorize
+
+    def extender(self, kernel: Kernel, earlier: Any, X: np.ndarray) -> Factorize:
+        """New rows may lie among the earlier ones, so one more pass takes them all."""
+        as_given = np.argsort(earlier.order)
+        *old, _, _ = earlier.messages.blocks
+        old_X, old_z, old_noise = (it.reshape(-1, *it.shape[2:])[as_given] for it in old)
+        whole = self.factorizer(kernel, np.vstack([old_X, X]))
+
+        def factorize(gp: GP, z: np.ndarray, noise: np.ndarray) -> tuple[Smoothed, float]:
+            posterior, log_density = whole(gp, np.r_[old_z, z], np.r_[old_noise, noise])
+            return posterior, log_density - earlier.log_density
 
         return factorize
 
     def held_out(self, posterior: Any, X: np.ndarray, z: np.ndarray, noise: np.ndarray) -> Any:
-        return posterior.leave_one_out()
+        return [it[-len(z) :] for it in posterior.leave_one_out()]

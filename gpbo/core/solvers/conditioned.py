@@ -1,6 +1,7 @@
 """The posterior that the exact and the sparse solver share, which is a pytree."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from gpbo.core.runtime import blas_threads, float64
 
 _CHUNK_ENTRIES = 1 << 20  # of the covariance between the support and one chunk of new points
 _CHUNK_ROWS = 512, 2048
+TILE_ROWS = _CHUNK_ROWS[0]
 
 
 class Conditioned(NamedTuple):
@@ -56,9 +58,33 @@ class Conditioned(NamedTuple):
 
     def covariance(self, X: np.ndarray) -> np.ndarray:
         """The covariance between the rows of X."""
-        with float64(), blas_threads(len(X)):
+        n = len(X)  # beyond a chunk, padding would cost more than compiling
+        X = linalg.pad_rows(X, linalg.padded_size(n, 128, 2)) if n < _CHUNK_ROWS[1] else X
+        with float64(), blas_threads(n):
             K_cross, prior = (covariances(self.gp.kernel, rows, X)[0] for rows in (self.support, X))
-            return np.array(_covariance(self.posterior, self.inducing_chol, K_cross, prior))
+            whole = _covariance(self.posterior, self.inducing_chol, K_cross, prior)
+        return np.array(np.asarray(whole)[:n, :n])
+
+    def variance_of_sums(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A sum is one more point, whose prior covariances are sums too. They go tile by tile."""
+
+        def between(rows: Any, tile: np.ndarray) -> np.ndarray:
+            return np.asarray(covariances(self.gp.kernel, rows, tile)[0])
+
+        tiles = [
+            [linalg.pad_rows(it[k : k + TILE_ROWS], TILE_ROWS) for it in (X, weights)]
+            for k in range(0, len(X), TILE_ROWS)
+        ]
+        with float64():
+            K_cross = sum(between(self.support, x) @ w for x, w in tiles)
+            prior = sum(
+                np.sum(v * (between(x, z) @ w), axis=0) * (1 if x is z else 2)
+                for (x, v), (z, w) in itertools.combinations_with_replacement(tiles, 2)
+            )
+            size = linalg.padded_size(weights.shape[1])
+            K_cross, prior = (linalg.pad_rows(np.transpose(it), size).T for it in (K_cross, prior))
+            _, *variances = _compiled_moments(self.posterior, self.inducing_chol, K_cross, prior)
+        return np.sum(variances, axis=0)[: weights.shape[1]]
 
     def in_chunks(self, function: Callable[..., Any], *arrays: np.ndarray) -> list[np.ndarray]:
         """Apply a function to few enough rows at a time to bound the memory; join its results."""

@@ -52,8 +52,40 @@ class Exact(Solver):
 
         return factorize
 
+    def extender(self, kernel: Kernel, earlier: Any, X: np.ndarray) -> Factorize:
+        """The Cholesky factor gains rows, in O(n²) time for each."""
+        n, index = (
+            int(np.sum(np.asarray(earlier.posterior.mask))),
+            np.arange(Exact().matrix_rows(len(X))),
+        )
+        new, total = X.take(index, 0, mode="clip"), n + len(X)
+        prior = covariances(kernel, earlier.support, new)[0], *covariances(kernel, new, new)
+        order = np.arange(self.matrix_rows(total))
+        support = np.vstack([np.asarray(earlier.support)[:n], X]).take(order, 0, mode="clip")
+
+        def factorize(gp: GP, z: np.ndarray, noise: np.ndarray) -> tuple[Conditioned, float]:
+            z, noise = (linalg.pad_rows(it, len(index)) for it in (z, noise))
+            results = _extend(earlier.posterior, *prior, z, noise, index < len(X))
+            cross, alpha, later, log_density = jax.tree.map(np.asarray, results)
+            chol = np.eye(len(order))
+            chol[:n, :n] = np.asarray(earlier.posterior.chol)[:n, :n]
+            chol[n:total, :total] = np.c_[cross.T[:, :n], later.chol[:, : len(X)]][: len(X)]
+            alpha = linalg.pad_rows(np.r_[alpha[:n], later.alpha[: len(X)]], len(order))
+            posterior = linalg.Posterior(chol, alpha, order < total)  # type: ignore[arg-type]
+            return Conditioned(gp, *jax.device_put((support, posterior))), float(log_density)
+
+        return factorize
+
     def held_out(self, posterior: Any, X: np.ndarray, z: np.ndarray, noise: np.ndarray) -> Any:
-        results = _leave_one_out(posterior.posterior, linalg.pad_rows(z, len(posterior.support)))
+        """From any row on, the inverse covariance depends on the rest of the factor alone."""
+        chol, alpha, mask = factor = posterior.posterior
+        if start := int(np.sum(np.asarray(mask))) - len(z):
+            size = Exact().matrix_rows(len(z))
+            factor = linalg.Posterior._make([np.eye(size), *np.zeros((2, size))])
+            latest = slice(start, start + len(z))
+            factor.chol[: len(z), : len(z)] = np.asarray(chol)[latest, latest]
+            factor.alpha[: len(z)] = np.asarray(alpha)[latest]
+        results = _leave_one_out(factor, linalg.pad_rows(z, len(factor.alpha)))
         return [np.asarray(result)[: len(z)] for result in results]
 
 
@@ -66,3 +98,13 @@ def _condition(
 ) -> tuple[linalg.Posterior, Array]:
     posterior = linalg.condition(K, z, noise + JITTER * prior, mask)
     return posterior, linalg.log_density_of(posterior, z)
+
+
+@quick_jit
+def _extend(earlier: linalg.Posterior, K_cross: Array, K: Array, *rows: Array) -> tuple[Any, ...]:
+    """The factor's new block, the earlier rows' new alpha, and the later rows given the earlier."""
+    (prior, z, noise, mask), cross = rows, linalg.whiten_cross(earlier, K_cross)
+    z = (z - linalg.posterior_mean(earlier, K_cross)) * mask
+    later = linalg.condition(K - cross.T @ cross, z, noise + JITTER * prior, mask)
+    change = jax.scipy.linalg.solve_triangular(earlier.chol.T, cross @ later.alpha)
+    return cross, earlier.alpha - change, later, linalg.log_density_of(later, z)

@@ -1,4 +1,4 @@
-"""What every solver does: the likelihood, conditioning on any rows, and leave-one-out.
+"""What every solver does: the likelihood, conditioning on any rows or more, and leave-one-out.
 
 A solver holds no data, and knows nothing of warps or likelihoods. It writes the algebra of
 z ~ N(0, K + diag(noise)) for one latent function, and this base class does the rest.
@@ -6,7 +6,7 @@ z ~ N(0, K + diag(noise)) for one latent function, and this base class does the 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -52,8 +52,12 @@ class Solver(ABC):
         """(gp, z, noise) -> the posterior and that log density. Calls share the kernel's work."""
 
     @abstractmethod
+    def extender(self, kernel: Kernel, earlier: Any, X: np.ndarray) -> Factorize:
+        """The same for rows that come after those of an `earlier` posterior, and given those."""
+
+    @abstractmethod
     def held_out(self, posterior: Any, X: np.ndarray, z: np.ndarray, noise: np.ndarray) -> Any:
-        """The mean and the variance of each z given all the others, noise included."""
+        """The mean and the variance of each of its latest z given all others, noise included."""
 
     def laid_out(self, rows: Rows) -> Rows:
         """Padded with copies of a real row, at which any kernel and warp are sure to be finite."""
@@ -74,16 +78,22 @@ class Solver(ABC):
         """The `LatentPosterior` on these rows, and their log marginal likelihood."""
         return self.conditioner(gp, rows.X)(rows)
 
-    def conditioner(self, gp: GP, X: np.ndarray) -> Callable[[Rows], tuple[Any, float]]:
+    def conditioner(
+        self, gp: GP, X: np.ndarray, earlier: Any = None
+    ) -> Callable[[Rows], tuple[Any, float]]:
         """`condition` for any number of sets of sites on the same rows."""
         gp, size = gp.settled(), self.matrix_rows(len(X))
         with float64(), blas_threads(size):
-            factorize = self.factorizer(gp.kernel, X)
+            if earlier:
+                each = [self.extender(gp.kernel, part, X) for part in parts_of(earlier)]
+            else:
+                each = [self.factorizer(gp.kernel, X)] * gp.mean.size
 
         def condition(rows: Rows) -> tuple[Any, float]:
             z, noise, log_scale = gp.observe(rows)
+            latents = zip(each, *np.atleast_2d(z, noise), strict=True)
             with float64(), blas_threads(size):
-                results = [factorize(gp, *it) for it in zip(*np.atleast_2d(z, noise), strict=True)]
+                results = [factorize(gp, *observed) for factorize, *observed in latents]
             parts, densities = zip(*results, strict=True)
             return joined(gp, parts), float(sum(densities) + log_scale)
 
@@ -97,3 +107,19 @@ class Solver(ABC):
             results = [self.held_out(part, rows.X, *observed) for part, *observed in each]
         mean, variance = np.stack(results, axis=1).reshape(2, *z.shape)
         return Moments(mean + posterior.gp.mean[..., None], np.maximum(variance - noise, 0))
+
+
+class Continued(NamedTuple):
+    """A solver that goes on from an `earlier` posterior, and so is given only the later rows."""
+
+    solver: Solver
+    earlier: Any
+
+    def conditioner(self, gp: GP, X: np.ndarray) -> Callable[[Rows], tuple[Any, float]]:
+        return self.solver.conditioner(gp, X, self.earlier)
+
+    def condition(self, gp: GP, rows: Rows) -> tuple[Any, float]:
+        return self.conditioner(gp, rows.X)(rows)
+
+    def leave_one_out(self, posterior: LatentPosterior, rows: Rows) -> Moments:
+        return self.solver.leave_one_out(posterior, rows)

@@ -33,6 +33,9 @@ class LatentPosterior(Protocol):
     def covariance(self, X: np.ndarray) -> np.ndarray:
         """The covariance between the rows of X."""
 
+    def variance_of_sums(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Of the sums over the rows of X, with each column of these weights."""
+
     def in_chunks(self, function: Callable[..., Any], *arrays: np.ndarray) -> list[np.ndarray]:
         """Apply a function to a few rows at a time of X and any other arrays; join its results."""
 

@@ -55,6 +55,7 @@ class Smoothed:
     places: np.ndarray  # of that state, in the messages'
     messages: Messages
     order: np.ndarray  # where each sorted row was given
+    log_density: float  # of the rows
 
     @property
     def support(self) -> np.ndarray:
@@ -109,6 +110,10 @@ class Smoothed:
                 passed = np.concatenate([passed, *(tile for tile, _ in here)])
                 carried = np.vstack([carried @ F.T, *(new.g for _, new in here)])
         return covariance
+
+    def variance_of_sums(self, X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Of the sums over the rows of X, with each column of these weights."""
+        return np.maximum(np.sum(weights * (self.covariance(X) @ weights), axis=0), 0.0)
 
     def leave_one_out(self) -> list[np.ndarray]:
         """Each row's mean and variance, noise included, given all the others."""

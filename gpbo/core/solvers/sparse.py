@@ -95,6 +95,22 @@ class Sparse(Solver):
 
         return factorize
 
+    def extender(self, kernel: Kernel, earlier: Any, X: np.ndarray) -> Factorize:
+        """Its points must begin with the earlier ones. The earlier rows do not inform the rest."""
+        chol, m = factorize_points(kernel, self.Z)[0], len(earlier.support)
+        root, before = np.asarray(earlier.inducing_chol), Sums.empty(len(self.Z))
+        earlier_chol, alpha, _ = map(np.asarray, earlier.posterior)
+        before.AAt[:m, :m] = root @ root.T - np.eye(m)
+        before.Az[:m] = root @ (root.T @ (earlier_chol.T @ alpha))
+        earlier_bound = float(_solved(chol, before)[2])
+
+        def factorize(gp: GP, z: np.ndarray, noise: np.ndarray) -> tuple[Conditioned, float]:
+            sums = jax.tree.map(np.add, before, self.sums(kernel, X, z, noise))
+            posterior, inducing_chol, bound = _solved(chol, sums)
+            return Conditioned(gp, self.Z, posterior, inducing_chol), float(bound) - earlier_bound
+
+        return factorize
+
     def held_out(self, posterior: Any, X: np.ndarray, z: np.ndarray, noise: np.ndarray) -> Any:
         """The inducing points stay, so this is approximate."""
         mean, missed, uncertain = posterior.mean_and_variances(X)
