@@ -1,6 +1,10 @@
-"""Plots of a fitted model. Each draws on the axes given, or on new ones, and returns them."""
+"""Plots of a fitted model. Each draws on the axes given, or on new ones, and returns them.
 
-from collections.abc import Hashable, Sequence
+A model of several targets gets a panel for each, unless `target=` names one.
+"""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -12,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gp_model import GPClassifier, GPRegressor
 from gpbo.core.solvers.state_space import timeline_of
-from gpbo.estimators.columns.table import read_target
+from gpbo.estimators.columns.targets import read_target
 from gpbo.estimators.reports import class_plots as of_classes
 from gpbo.estimators.reports.component_plots import draw_panel, telling_panels, term_panel
 from gpbo.estimators.reports.drawing import (
@@ -35,8 +39,10 @@ from gpbo.estimators.reports.drawing import (
     thinned,
     with_legend,
 )
+from gpbo.estimators.reports.effect_plots import draw_curve, draw_map
 from gpbo.estimators.reports.forecast_plots import draw_forecast
 from gpbo.estimators.reports.validation import CheckedValues
+from gpbo.estimators.several_targets.calls import arguments_of_each
 from gpbo.estimators.state import FittedState
 
 Model = GPRegressor | GPClassifier
@@ -46,6 +52,30 @@ _MAX_BARS = 30
 _TAIL_TICKS = 0.005, 0.025, 0.1, 0.25, 0.5
 
 
+def _of_one_target(plot: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(plot)
+    def call(model: Any, *arguments: Any, target: Hashable = None, **options: Any) -> Any:
+        if not hasattr(model, "estimators_"):
+            if target is not None:
+                raise ValueError("target= chooses among several targets, but this model has one.")
+            return plot(model, *arguments, **options)
+        names, each = model.state_.names, arguments_of_each(plot, model, arguments, options)
+        if str(target) in names or target in range(len(names)):
+            k = names.index(str(target)) if str(target) in names else int(str(target))
+            return plot(model.estimators_[k], **each[k])
+        if target is not None or plot.__name__ == "plot_components" or options.get("ax"):
+            raise ValueError(f"Say which of the targets {names} to draw, with target=.")
+        figure = plt.figure(figsize=(6.4, 3 * len(names)), layout="constrained")
+        for ax, name, *own in zip(
+            figure.subplots(len(names)), names, model.estimators_, each, strict=True
+        ):
+            plot(own[0], **own[1] | {"ax": ax}).set_title(shortened(name), loc="left", **AS_TYPED)
+        return figure.axes[: len(names)]
+
+    return call
+
+
+@_of_one_target
 def plot_fit(
     model: Model, X: Any = None, y: Any = None, *, level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
@@ -80,6 +110,7 @@ def plot_fit(
     return with_legend(ax)
 
 
+@_of_one_target
 def plot_forecast(
     model: GPRegressor,
     steps: int,
@@ -97,6 +128,7 @@ def plot_forecast(
     return draw_forecast(_regressors_state(model), steps, X, series, level, axes_or_new(ax))
 
 
+@_of_one_target
 def plot_relevance(model: Model, *, ax: Axes | None = None) -> Axes:
     """The most relevant inputs, as bars; grey, if together they explain no more than chance."""
     shares, is_real = model.relevance_.nlargest(_MAX_BARS)[::-1], model.state_.has_structure
@@ -113,21 +145,36 @@ def plot_relevance(model: Model, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@_of_one_target
 def plot_effect(
-    model: Model, name: Hashable, *, level: float = 0.95, ax: Axes | None = None
+    model: Model,
+    name: Any,
+    second: Hashable | None = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The function, or each class's probability, along one input, with the others typical."""
+    """The function, or each class's probability, along one input, or as a map of two.
+
+    It is the average over the training rows, which keep their other inputs.
+    """
     check_is_fitted(model)
-    k, ax = position_in(model.state_, name), axes_or_new(ax)
-    rows = grid_along(model.state_, k)
+    state, names = model.state_, [name] if second is None else [name, second]
+    if isinstance(name, list | tuple) and name not in [field.name for field in state.fields]:
+        names = [*name, *names[1:]]
+    ks = [position_in(state, it) for it in names]
+    if len(set(ks)) != len(ks) or len(ks) not in (1, 2):
+        raise ValueError(f"plot_effect takes one input, or two different ones; got {names}.")
+    if len(ks) == 2:
+        return draw_map(state, ks, axes_or_new(ax))
+    if len(state.fields) > 1:
+        return draw_curve(state, ks[0], level, axes_or_new(ax))
     if isinstance(model, GPClassifier):
-        of_classes.plot_along(model.state_, rows, k, level, ax)
-    else:
-        with_legend(_plot_along(model.state_, rows, k, level, latent=True, ax=ax))
-    say_what_is_held(ax, model, rows[0], k)
-    return ax
+        return of_classes.plot_along(state, grid_along(state, 0), 0, level, axes_or_new(ax))
+    return with_legend(_plot_along(state, grid_along(state, 0), 0, level, True, axes_or_new(ax)))
 
 
+@_of_one_target
 def plot_calibration(model: Model, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """How often the truth lies in each tail, on held-out X and y or as `validate` checks it.
 
@@ -153,6 +200,7 @@ def plot_calibration(model: Model, X: Any = None, y: Any = None, *, ax: Axes | N
     return with_legend(ax)
 
 
+@_of_one_target
 def plot_residuals(
     model: GPRegressor,
     X: Any = None,
@@ -177,6 +225,7 @@ def plot_residuals(
     return with_legend(ax)
 
 
+@_of_one_target
 def plot_components(
     model: GPRegressor,
     X: Any = None,
@@ -237,7 +286,7 @@ def _draw_dots(ax: Axes, x: np.ndarray, y: np.ndarray, outliers: Any, **style: A
     shown = thinned(len(y))
     ax.plot(x[shown], y[shown], **DOTS, **style)
     if len(outliers):
-        ax.plot(x[outliers], y[outliers], label="outlier, discounted", **_RINGS)
+        ax.plot(x[outliers], y[outliers], label="outlier, left out", **_RINGS)
 
 
 def _close_in_on_forecast(ax: Axes, state: FittedState, new: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """Store a small model of every kind in today's formats, with what each predicts.
 
-    python tests/write_fixtures.py tests/fixtures/model_5_classifier_3_study_2
+    python tests/write_fixtures.py tests/fixtures/model_6_classifier_4_study_3
 
 After a change of format, write a new folder. Never write an old one again.
 """
@@ -25,7 +25,7 @@ ASKED_ROWS = 8
 
 
 def regressors():
-    """Each name, with its estimator, X, y and y_std."""
+    """Each name, with its estimator, X, y, y_std and any weights."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"dose": rng.uniform(0, 6, 70), "site": rng.choice(["north", "south"], 70)})
     signal, noise = np.sin(X["dose"]) + (X["site"] == "north"), rng.normal(size=70)
@@ -61,6 +61,13 @@ def regressors():
         "months_with_a_blank": (GPRegressor(), months, np.r_[np.nan, shifted[1:40]], None),
         "many_series": (GPRegressor(), stores, np.tile([1, 30], 45) * (5 + scatter), None),
         "own_kernel": (GPRegressor(Cauchy()), X, typo, None),
+        "weights": (GPRegressor(), X, signal + 0.1 * noise, None, np.arange(70) % 4 / 2),
+        "several_targets": (
+            GPRegressor(),
+            X,
+            np.c_[signal + noise / 4, gapped["dose"] + noise],
+            None,
+        ),
     }
 
 
@@ -75,6 +82,7 @@ def classifiers():
         "two_classes": (GPClassifier(), gapped, score > 0.5),
         "three_classes": (GPClassifier(), X, grades),
         "ordered_classes": (GPClassifier(), X, pd.Categorical(grades, ordered=True)),
+        "weighted_classes": (GPClassifier(), X, grades, np.arange(60) % 4 / 2),
         "sparse_classes": (GPClassifier(n_inducing=10), X, grades),
     }
 
@@ -89,7 +97,7 @@ def answers(model, rows):
         "std": std,
         "interval": model.predict_interval(rows),
         "latent_interval": model.predict_interval(rows, latent=True),
-        "outliers": model.outliers_,
+        "outliers": np.hstack([[], *model.outliers_]),
         "log_marginal_likelihood": model.log_marginal_likelihood_,
     }
 

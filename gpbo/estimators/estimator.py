@@ -1,7 +1,7 @@
 """What the regressor and the classifier share as estimators: the fit, validation and storage."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -13,22 +13,25 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpbo.core import runtime
 from gpbo.core.interrupts import ctrl_c
+from gpbo.core.predictive import central
 from gpbo.core.sensitivity import relevance
-from gpbo.estimators.columns.table import Table, read_new_inputs
+from gpbo.estimators.columns.table import read_new_inputs
+from gpbo.estimators.reports.effects import effects
+from gpbo.estimators.reports.explanation import Phrase, describe_terms
+from gpbo.estimators.reports.folds import read_groups
 from gpbo.estimators.reports.validation import by_refitting
 from gpbo.estimators.settings import Settings
-from gpbo.estimators.state import FittedState
+from gpbo.estimators.several_targets.calls import for_each_target
 from gpbo.estimators.storage import archive
 from gpbo.estimators.storage.form import from_form, to_form
-from gpbo.estimators.training import train
-from kernels import BaseKernel
+from kernels import BaseKernel, Kernel
 
 
 class TableEstimator(BaseEstimator):
     """A subclass reads its target, asks `state_` for predictions, and names its saved format."""
 
     _format: ClassVar[str]
-    state_: FittedState
+    state_: Any  # a `FittedState`, or a regressor's `SeveralTargets`
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -40,11 +43,24 @@ class TableEstimator(BaseEstimator):
         return "state_" in vars(self)
 
     @cached_property
+    @for_each_target
     def relevance_(self) -> pd.Series:
         """Each input's share of the model's variation: non-negative, and summing to 1."""
         check_is_fitted(self)
         shares = relevance(self.state_.most_probable, self.state_.reference_rows)
         return pd.Series(shares, [field.name for field in self.state_.fields], name="relevance")
+
+    @for_each_target
+    def effects(self, level: float = 0.95) -> pd.DataFrame:
+        """How much each input matters, averaged over the training rows: effect, std, low, high.
+
+        A number's effect is the slope for one unit, and a category's or a flag's is each level's
+        difference from the first. A classifier's are on the probability of the second of two
+        classes, or of each of more. They describe the data, and not causes.
+        """
+        check_is_fitted(self)
+        with computing():
+            return effects(self.state_, central(level), self._settings().progress)
 
     def encode(self, X: Any) -> np.ndarray:
         """X as the kernel sees it: dates as local days since 1970, and categories as codes."""
@@ -54,10 +70,8 @@ class TableEstimator(BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one file, atomically and without pickle."""
         check_is_fitted(self)
-        state = self.state_
-        if not state.solver.keeps_rows:  # its file does not grow with the table
-            state = state._replace(training=None)
-        archive.write(path, *to_form(self._format, self.get_params(deep=False), state))
+        form = to_form(self._format, self.get_params(deep=False), self.state_, brief=True)
+        archive.write(path, *form)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], kernels: Sequence[type[BaseKernel]] = ()) -> Self:
@@ -71,7 +85,7 @@ class TableEstimator(BaseEstimator):
         attributes = {
             name: value
             for name, value in vars(self).items()
-            if name not in ("_refitted_", "_phrases_")
+            if name not in ("_refitted_", "_phrases_", "_informed_", "estimators_")
         }
         if state := attributes.pop("state_", None):
             attributes["saved_form"] = to_form(self._format, self.get_params(deep=False), state)
@@ -95,26 +109,43 @@ class TableEstimator(BaseEstimator):
         settings.check(is_classifier(self))
         return settings
 
-    def _checked_on_folds(self, split: str) -> Any:
+    def _checked_on_folds(self, split: str, groups: Any) -> Any:
         """They are fitted only once."""
-        if split not in self._refitted_:
+        codes = None if groups is None else read_groups(self.state_, groups)
+        if (key := (split, None if codes is None else codes.tobytes())) not in self._refitted_:
             with computing():
-                settings, shares = self._settings(), self.relevance_.to_numpy()
-                self._refitted_[split] = by_refitting(settings, self.state_, shares, split)
-        return self._refitted_[split]
+                found = self.state_, self.relevance_.to_numpy(), lambda: self._phrases_
+                self._refitted_[key] = by_refitting(self._settings(), *found, split, codes)
+        return self._refitted_[key]
 
-    def _fitted_to(self, read: Callable[[Self], Table]) -> Self:
-        """Train a copy and then take its place, so that a failed fit keeps the earlier one."""
-        settings, staged = self._settings(), type(self)(**self.get_params(deep=False))
-        with computing():
-            staged._adopt(train(settings, read(staged)))
+    @cached_property
+    def _phrases_(self) -> list[Phrase]:
+        state = self.state_
+        return describe_terms(state.mode, state.fields, state.reference_rows)
+
+    def _staged(self) -> Self:
+        """A copy to fit, so that a failed fit keeps the earlier one."""
+        self._settings()
+        return type(self)(**self.get_params(deep=False))
+
+    def _replaced_by(self, staged: Self) -> Self:
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(staged)
         return self
 
-    def _adopt(self, state: FittedState) -> Self:
+    def _get_fitted_attr_html(self, doc_link: str = "") -> Any:
+        """scikit-learn's table in a notebook cuts text to nine letters, so text stays out of it."""
+        table = super()._get_fitted_attr_html(doc_link)
+        for name in [*table]:
+            if isinstance(
+                table[name]["value"], str | list | tuple | pd.Series | pd.DataFrame | Kernel
+            ):
+                del table[name]
+        return table
+
+    def _adopt(self, state: Any) -> Self:
         self.state_ = state
-        self._refitted_: dict[str, Any] = {}
+        self._refitted_: dict[Any, Any] = {}
         self.kernel_ = state.kernel.frozen()
         self.log_marginal_likelihood_ = state.log_likelihood
         self.method_ = state.method

@@ -30,6 +30,7 @@ class Problem:
     table: Table
     positions: np.ndarray  # in the table
     X: np.ndarray
+    weights: np.ndarray
     gap_share: np.ndarray  # of the target's variance: what each row's gaps add to its noise
     imputer: Imputer
     columns: list[Column]
@@ -51,7 +52,7 @@ class Problem:
             entries = settings.kernel.entries(columns)
         settings = settings.on_held_scale(entries)
         rest = settings, rng, report, codes(table.y) & settings.adapts_noise
-        return cls(table, np.arange(len(X)), X, gap_share, imputer, columns, *rest)
+        return cls(table, np.arange(len(X)), X, table.weights, gap_share, imputer, columns, *rest)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -83,9 +84,9 @@ class Problem:
 
     @property
     def counts(self) -> np.ndarray:
-        """Of each class, if there are any."""
+        """Of each class by weight, if there are any."""
         n = len(self.table.classes)
-        return np.bincount(self.y.astype(int), minlength=n) if n else np.empty(0, int)
+        return np.bincount(self.y.astype(int), self.weights, n) if n else np.empty(0)
 
     @property
     def is_plain(self) -> bool:
@@ -103,7 +104,7 @@ class Problem:
 
     def take(self, index: np.ndarray) -> "Problem":
         """The same problem on these rows."""
-        names = "positions", "X", "gap_share"
+        names = "positions", "X", "weights", "gap_share"
         return replace(self, **{name: getattr(self, name)[index] for name in names})
 
     def sample(self, size: int) -> "Problem":
@@ -116,7 +117,7 @@ class Problem:
         """The places of at most `size` rows, even among the classes: rare ones say the most."""
         order = self.rng.permutation(len(self))
         order = order[np.argsort(self.y[order], kind="stable")]
-        turns = np.concatenate([np.arange(count) for count in self.counts])
+        turns = np.concatenate([np.arange(count) for count in np.bincount(self.y.astype(int))])
         return order[np.argsort(turns, kind="stable")[:size]]
 
     def without_copies(self) -> "Problem":
@@ -126,8 +127,11 @@ class Problem:
         A handful of settings, each run many times with one result, really is such proof.
         """
         n, distinct = len(self.y), np.unique(np.c_[self.X, self.y], axis=0, return_index=True)[1]
-        if self.n_latents or len(distinct) == n or len(distinct) ** 2 <= n:
+        if self.n_latents or len(distinct) ** 2 <= n:
             return self
+        once = np.minimum(self.weights, 1)
+        if len(distinct) == n:
+            return replace(self, weights=once)
         setting = np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
         disagree = np.bincount(setting[distinct])[np.bincount(setting) > 1] > 1
         level = np.unique(self.y, return_inverse=True)[1]
@@ -135,7 +139,8 @@ class Problem:
         chance_to_differ = 1 - np.sum((np.bincount(level) / n) ** 2)
         may_tie = holders[level] > max(2, _COMMON_VALUE * len(distinct))
         may_tie &= disagree.mean() > _SELDOM * chance_to_differ
-        return self.take(np.union1d(distinct, np.flatnonzero(may_tie)))
+        counted = replace(self, weights=np.where(may_tie, self.weights, once))
+        return counted.take(np.union1d(distinct, np.flatnonzero(may_tie)))
 
     def _clustered(self, size: int) -> np.ndarray:
         """Half from all over the table, and half in clusters of neighbours.

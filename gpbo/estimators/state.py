@@ -58,7 +58,7 @@ class FittedState(NamedTuple):
     noise: float  # of the median row
     typical_y_std: float
     outliers: np.ndarray
-    blanks: np.ndarray  # the user's rows without a target, which no other position counts
+    blanks: np.ndarray  # the user's rows without a target or weight, which no other position counts
     converged: bool
     n_iter: int
     n_rows: int
@@ -81,7 +81,7 @@ class FittedState(NamedTuple):
             columns=problem.columns,
             from_frame=table.from_frame,
             target_name=table.target_name,
-            target_mean=float(table.y.mean()),
+            target_mean=float(np.average(table.y, weights=table.weights)),
             classes=table.classes,
             counts=problem.counts,
             order=table.order,
@@ -100,7 +100,7 @@ class FittedState(NamedTuple):
             n_iter=fit.n_iter,
             n_rows=len(X),
             search=search,
-            reference_rows=X[problem.rng.choice(len(X), min(len(X), _REFERENCE_ROWS), False)],
+            reference_rows=reference_sample(X, table.weights, problem.rng),
             imputer=problem.imputer,
             extent=np.array([X.min(axis=0), X.max(axis=0)]),
             training=Training(fit.all_rows, np.isnan(table.X), table.y_std),
@@ -141,17 +141,22 @@ class FittedState(NamedTuple):
 
     def predictive(self, rows: np.ndarray, latent: bool = False, y_std: Any = None) -> Any:
         """The distribution at each row: of its class, a new measurement or the average of many."""
+        return self._predicted(rows, latent, y_std)[0]
+
+    def _predicted(self, rows: np.ndarray, latent: bool, y_std: Any) -> tuple[Any, np.ndarray]:
+        """That, and the factor that calibration puts on the function's deviations."""
         filled, gp = self.imputer.filled(rows), self.mode.gp
         shift, variance = self.imputer.effect(self.mode.mean, rows, filled, gp.mean.shape)
-        at = predict(self.averaged, filled)
-        at = self.calibration.applied(at._replace(mean=at.mean + shift), filled, self.mode)
+        raw = predict(self.averaged, filled)
+        at = self._calibrated(raw._replace(mean=raw.mean + shift), filled)
+        factors = np.sqrt(at.variance / np.where(raw.variance > 0, raw.variance, np.inf))
         at = at._replace(variance=at.variance + variance)
         if not gp.warp.is_straight and variance.any():
             at = at._replace(mean=at.mean + self._unskewed(at, rows, filled, shift, variance))
         if latent:
-            return at._replace(latent=True)
+            return at._replace(latent=True), factors
         y_std = self.typical_y_std if y_std is None else y_std
-        return _with_error_bars(at, y_std) if np.any(y_std) else at
+        return _with_error_bars(at, y_std) if np.any(y_std) else at, factors
 
     def mean(self, rows: np.ndarray, y_std: np.ndarray) -> np.ndarray:
         """The mean at any number of rows, without the cost of a variance where it needs none."""
@@ -162,11 +167,17 @@ class FittedState(NamedTuple):
         return self.mode.gp.mean + mean + self.imputer.effect(self.mode.mean, rows, filled)[0]
 
     def summarized(
-        self, summary: Callable[[Any], Any], rows: np.ndarray, latent: bool, y_std: Any
+        self, summary: Callable[..., Any], rows: np.ndarray, latent: bool, y_std: Any, *more: Any
     ) -> list[np.ndarray]:
-        """A tuple of summaries of the distribution at any number of rows, in bounded memory."""
+        """A tuple of summaries of the distribution at any number of rows, in bounded memory.
+
+        The summary also gets those rows' part of any `more` arrays.
+        """
         return self.mode.in_chunks(
-            lambda chunk, bars: summary(self.predictive(chunk, latent, bars)), rows, y_std
+            lambda chunk, bars, *own: summary(self.predictive(chunk, latent, bars), *own),
+            rows,
+            y_std,
+            *more,
         )
 
     def joint(
@@ -176,12 +187,17 @@ class FittedState(NamedTuple):
         needed = 2 * factorization_bytes(len(rows)) + 24 * len(rows) * len(self.mode.support)
         job = f"The joint covariance of {len(rows):,} rows"
         require_memory(needed, job, "Pass fewer rows, or use return_std.")
-        filled = self.imputer.filled(rows)
+        filled, (predictive, factors) = (
+            self.imputer.filled(rows),
+            self._predicted(rows, latent, y_std),
+        )
 
         def covariance(draw: int) -> np.ndarray:
-            return self.calibration.widening**2 * self.averaged[draw].covariance(filled)
+            whole = self.averaged[draw].covariance(filled)
+            whole *= factors[draw]
+            return np.multiply(whole, factors[draw, :, None], out=whole)
 
-        return self.predictive(rows, latent, y_std), covariance
+        return predictive, covariance
 
     def component(self, indices: Sequence[int], rows: np.ndarray) -> np.ndarray:
         """The mean and the variance of the sum of some of the kernel's terms, as (2, rows)."""
@@ -207,7 +223,10 @@ class FittedState(NamedTuple):
                 latent[:, k, ~kept] = moments_at(draw, rows.X[~kept])
         noise = np.array([draw.gp.noise.at(rows.X) for draw in self.averaged])
         at = gp.likelihood.predictive(gp.warp, Moments(*latent), noise)
-        return self.calibration.applied(at._replace(known=rows.variance), rows.X, self.mode)
+        return self._calibrated(at._replace(known=rows.variance), rows.X)
+
+    def _calibrated(self, predictive: Any, X: np.ndarray) -> Any:
+        return self.calibration.applied(predictive, X, self.mode, self.extent[1])
 
     def _unskewed(
         self,
@@ -242,7 +261,13 @@ class FittedState(NamedTuple):
         """The training rows as they were read."""
         rows, gaps, y_std = self.require_training(purpose)
         reading = self.fields, self.from_frame, self.target_name, self.classes, self.order
-        return Table(np.where(gaps, np.nan, rows.X), rows.y, y_std, *reading)
+        return Table(np.where(gaps, np.nan, rows.X), rows.y, y_std, rows.weight, *reading)
+
+
+def reference_sample(X: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows in a random order, and of many the weightier ones more likely."""
+    shares = weights / weights.sum() if np.ptp(weights) else None
+    return X[rng.choice(len(X), min(len(X), _REFERENCE_ROWS), False, shares)]
 
 
 def _with_error_bars(predictive: Predictive, y_std: Any) -> Predictive:

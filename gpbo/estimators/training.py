@@ -3,12 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from gp_progress import progress_bar
 from gpbo.estimators.columns.placeholders import outages
 from gpbo.estimators.columns.table import Table
 from gpbo.estimators.fitting import averaging, refinement
 from gpbo.estimators.fitting.calibration import calibrate, calibrate_classes
 from gpbo.estimators.fitting.censoring import with_intervals, with_limits
+from gpbo.estimators.fitting.copies import as_copies, merged
 from gpbo.estimators.fitting.fit import LOOSE, ROUGH, TIGHT, Fit
 from gpbo.estimators.fitting.methods import Method, choose_methods
 from gpbo.estimators.fitting.more_rows import optimized_on_more_rows
@@ -32,15 +35,17 @@ _ODDS_OF_ORDER = 2.0  # nats in favour of an order that the user declared
 def train(settings: Settings, table: Table) -> FittedState:
     """Ordered classes are fitted both in their order and not. The caller turns on 64-bit mode."""
     stated_limits(table.y, settings.target_range)
+    copies, firsts = as_copies(table)
     with progress_bar(description="optimizations", enabled=settings.progress) as bar:
-        state = _fitted(problem := Problem.of(table, settings, bar.update))  # columns: impute gaps
+        problem = Problem.of(copies, settings, bar.update)  # columns: impute gaps
+        state = _fitted(problem, table, firsts)
         if len(table.order) < 3:
             return state
-        ordinal = _fitted(replace(problem, is_ordinal=True))
+        ordinal = _fitted(replace(problem, is_ordinal=True), table, firsts)
         return ordinal if ordinal.log_likelihood + _ODDS_OF_ORDER > state.log_likelihood else state
 
 
-def _fitted(problem: Problem) -> FittedState:
+def _fitted(problem: Problem, table: Table, firsts: np.ndarray) -> FittedState:
     """A step that the settings or the rows do not call for leaves the fit as it is."""
     # structure, series: list the kernels that may suit.
     settings, structures = problem.settings, _structures(problem)
@@ -76,7 +81,7 @@ def _fitted(problem: Problem) -> FittedState:
     if not is_pinned_down and chosen_on == len(problem):
         fit = averaging.with_draws(fit)
     evidence = averaging.evidence_of_structure(fit)
-    whole = method.on_all_rows(fit)
+    whole = merged(method.on_all_rows(fit), table, firsts)
     calibration = calibrate_classes(fit) if problem.n_latents else calibrate(whole)
     return FittedState.of(whole, method.name, calibration, evidence, ranking)
 

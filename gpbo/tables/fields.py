@@ -72,6 +72,20 @@ def encode(frame: pd.DataFrame, fields: Sequence[Field]) -> np.ndarray:
     return X
 
 
+def with_new_labels(frame: pd.DataFrame, X: np.ndarray, fields: Sequence[Field]) -> list[Field]:
+    """The fields, with the labels that `encode` gave new codes in this frame."""
+
+    def extended(field: Field, x: np.ndarray) -> Field:
+        codes, firsts = np.unique(x, return_index=True)
+        new = frame[field.name].iloc[firsts[codes >= len(field.categories)]]
+        labels = [*field.categories, *as_labels(new.tolist())]
+        if len(labels) > MAX_CATEGORIES + 1:
+            raise ValueError(f"Column {field.name!r} would have over {MAX_CATEGORIES:,} labels.")
+        return field._replace(categories=labels)
+
+    return [extended(it, x) if it.categories else it for it, x in zip(fields, X.T, strict=True)]
+
+
 def with_months(field: Field, days: np.ndarray) -> Field:
     """Dates that all begin or all end a month stand for that month, or its quarter or year."""
     if not field.is_date or len(days := np.unique(days[~np.isnan(days)])) < 3:
@@ -138,7 +152,9 @@ def _learn_field(name: Hashable, column: pd.Series) -> Field:
     if not column.map(types.is_hashable).astype(bool).all():
         raise ValueError(f"Column {name!r} holds lists or other containers. Split it into columns.")
     labels = sorted(set(as_labels(column.dropna().unique())))
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):  # in its own order
+        labels = [*dict.fromkeys(as_labels(column.cat.remove_unused_categories().cat.categories))]
+    else:
         _refuse_disguised(name, column.dropna().astype(str).str.strip())
     if len(labels) > MAX_CATEGORIES or len(labels) > max(0.8 * len(column), 7):
         raise ValueError(

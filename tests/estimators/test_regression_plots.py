@@ -79,23 +79,18 @@ def test_residuals_are_standardized_errors(model):
     np.testing.assert_allclose(drawn, [FRAME[COST][160:], (Y[160:] - mean) / std], atol=0.25)
 
 
-def test_components_add_up_to_the_effect(model):
-    axes = gp_plots.plot_components(model, along=COST)
+def test_components_add_up_to_the_prediction_where_the_other_inputs_are_held(model):
+    axes, site = gp_plots.plot_components(model, along=COST), FRAME[SITE][:160].mode()[0]
+    assert f"held at {SITE} = {site}" in axes[-1].get_xlabel()
     total = sum(ax.lines[0].get_ydata() for ax in axes) + model.intercept_
-    np.testing.assert_allclose(total, gp_plots.plot_effect(model, COST).lines[0].get_ydata())
+    rows = pd.DataFrame({COST: axes[0].lines[0].get_xdata(), SITE: site})
+    np.testing.assert_allclose(total, model.predict(rows))
 
 
 def test_the_calibration_band_is_binomial(model):
     ax = gp_plots.plot_calibration(model, FRAME[160:], Y[160:])
     x, y = ax.collections[0].get_paths()[0].vertices.T
     assert np.ptp(y[x == 0.5]) == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 300), abs=0.005)
-
-
-def test_an_effect_says_where_the_other_inputs_are_held(model):
-    assert (
-        f"held at {SITE} = {FRAME[SITE][:160].mode()[0]}"
-        in gp_plots.plot_effect(model, COST).get_xlabel()
-    )
 
 
 def test_outliers_are_ringed_and_long_names_and_legends_leave_the_data_alone():
@@ -111,6 +106,7 @@ def test_outliers_are_ringed_and_long_names_and_legends_leave_the_data_alone():
         ax = plot(fitted)
         ax.figure.canvas.draw()
         assert min(ax.get_position().size) > 0.55
-        assert not ax.get_legend() or not ax.get_legend().get_window_extent().overlaps(ax.bbox)
+        data = ax.dataLim.transformed(ax.transData)
+        assert not ax.get_legend() or not ax.get_legend().get_window_extent().overlaps(data)
     noise = GPRegressor().fit(frame, rng.normal(size=30))
     assert "no structure" in gp_plots.plot_relevance(noise).get_title()

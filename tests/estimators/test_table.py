@@ -8,7 +8,8 @@ import pytest
 
 from gp_model import GPClassifier, GPRegressor
 from gpbo.estimators.columns.labels import read_known_labels, read_labelled_table
-from gpbo.estimators.columns.table import read_new_inputs, read_table
+from gpbo.estimators.columns.table import read_new_inputs
+from gpbo.estimators.columns.targets import read_tables
 from gpbo.tables.fields import encode, learn_fields
 from kernels import Matern, Periodic
 
@@ -201,7 +202,7 @@ def test_a_polars_frame_gives_the_pandas_model_also_when_saved(model, tmp_path):
 @pytest.mark.parametrize(("fitted", "asked"), [(None, None), ("day", None), (None, "day")])
 def test_an_index_or_a_series_is_one_input(fitted, asked):
     series = pd.Series([5.0, 6.0], DAYS.rename(fitted))
-    table = read_table(GPRegressor(), series.index, series, None)
+    [table] = read_tables(GPRegressor(), series.index, series, None, None)
     assert table.X.tolist() == [[1], [3]]
     for new in DAYS.rename(asked), pd.Series(DAYS, name=asked), pl.Series(asked, DAYS.to_numpy()):
         assert read_new_inputs(GPRegressor(), new, table.fields, True).tolist() == [[1], [3]]
@@ -216,7 +217,7 @@ def test_a_series_of_another_name_is_another_input():
     "X", [DAYS, pl.DataFrame({"day": DAYS.date.tolist()}), [[day] for day in DAYS.to_numpy()]]
 )
 def test_a_model_of_an_array_never_takes_dates_for_numbers(X):
-    table = read_table(estimator := GPRegressor(), [[1], [2]], [1, 2], None)
+    [table] = read_tables(estimator := GPRegressor(), [[1], [2]], [1, 2], None, None)
     with pytest.raises(ValueError, match="dates or durations"):
         read_new_inputs(estimator, X, table.fields, False)
 
@@ -233,7 +234,7 @@ COLUMN_MAKERS = [
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
 @pytest.mark.parametrize("column", COLUMN_MAKERS)
 def test_a_target_and_its_error_bars_may_come_from_any_library(column):
-    table = read_table(GPRegressor(), [[1], [2]], column([3, 4]), column([0.5, 0.25]))
+    [table] = read_tables(GPRegressor(), [[1], [2]], column([3, 4]), column([0.5, 0.25]), None)
     assert (table.y.tolist(), table.y_std.tolist()) == ([3, 4], [0.5, 0.25])
     assert table.target_name == "target"
     for y, y_std, cause in [
@@ -242,7 +243,7 @@ def test_a_target_and_its_error_bars_may_come_from_any_library(column):
         (column(DAYS.to_pydatetime().tolist()), None, "holds dates"),
     ]:
         with pytest.raises(ValueError, match=cause):
-            read_table(GPRegressor(), [[1], [2]], y, y_std)
+            read_tables(GPRegressor(), [[1], [2]], y, y_std, None)
 
 
 @pytest.mark.parametrize("column", [pd.Series, *COLUMN_MAKERS])

@@ -7,23 +7,64 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import column_or_1d
 
-from gpbo.estimators.columns.table import Table, read_inputs, target_name_of, with_gap_labels
+from gpbo.estimators.columns.table import (
+    Table,
+    read_inputs,
+    read_more_inputs,
+    rows_of,
+    with_gap_labels,
+)
+from gpbo.estimators.columns.targets import read_weights, target_name_of
 from gpbo.tables.frames import as_pandas
 
 MAX_CLASSES = 100
 
 
-def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> Table:
-    """The training rows."""
-    X, fields, from_frame = read_inputs(estimator, X)
-    y = _as_column(y)
-    labels, name = _read_labels(y, len(X))
+def read_labelled_table(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any = None, classes: Any = None
+) -> Table:
+    """The training rows. `classes` may name some that no row has yet."""
+    rows, fields, from_frame = read_inputs(estimator, X := as_pandas(X))
+    weights, y = read_weights(sample_weight, len(rows)), _as_column(y)
+    if not (is_row := weights > 0).all():  # what is no row must shape no field
+        rows, fields, _ = read_inputs(estimator, rows_of(X, is_row))
+    name, classes, codes = _coded(y, is_row, classes)
+    rows, fields = with_gap_labels(rows, fields, [codes == k for k in range(len(classes))])
+    by_row = rows, codes, np.zeros(len(rows)), weights[is_row]
+    table = Table(*by_row, fields, from_frame, name, classes, blanks=np.flatnonzero(~is_row))
+    if getattr(getattr(y, "dtype", None), "ordered", False):
+        return table._replace(order=np.argsort(y.dtype.categories.get_indexer(classes)))
+    return table
+
+
+def read_more_labelled(
+    estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, like: Any
+) -> Table:
+    """Later rows, read as those of a fitted state. The classes are its own and any new ones."""
+    rows, fields = read_more_inputs(estimator, X, like.fields, like.from_frame)
+    is_row = (weights := read_weights(sample_weight, len(rows))) > 0
+    _, classes, codes = _coded(_as_column(y), is_row, like.classes)
+    by_row = rows[is_row], codes, np.zeros(len(codes)), weights[is_row]
+    table = Table(*by_row, fields, like.from_frame, like.target_name, classes, like.order)
+    return table._replace(blanks=np.flatnonzero(~is_row))
+
+
+def _coded(y: Any, is_row: np.ndarray, known: Any) -> tuple[str, np.ndarray, np.ndarray]:
+    """The target's name, its classes, and each row's place among them."""
+    labels, name = _read_labels(y, len(is_row), is_row)
     if labels.dtype.kind == "f" and not labels.map(float.is_integer).all():
         raise ValueError(
             f"Unknown label type: the target {name!r} holds continuous numbers, not classes. "
             "Use GPRegressor."
         )
-    classes, codes = np.unique(_as_array(labels, y), return_inverse=True)
+    values = _as_array(labels, y)
+    if known is not None and isinstance(values[0], str) != isinstance(known[0], str):
+        raise ValueError(
+            f"The target {name!r} has {labels.iloc[0]!r}, but its classes are "
+            f"{np.asarray(known).tolist()}. Labels must be all text or all numbers."
+        )
+    is_known = known is not None and np.isin(values, known).all()
+    classes = np.unique(known if is_known else values if known is None else np.r_[known, values])
     if len(classes) < 2:
         raise ValueError(f"The target {name!r} has only one class, {labels.tolist()[0]!r}.")
     if len(classes) > MAX_CLASSES:
@@ -33,12 +74,7 @@ def read_labelled_table(estimator: BaseEstimator, X: Any, y: Any) -> Table:
         )
     if not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         _refuse_respelled(classes, name)
-    X, fields = with_gap_labels(X, fields, [codes == k for k in range(len(classes))])
-    table = Table(X, codes.astype(float), np.zeros(len(X)), fields, from_frame, name, classes)
-    if getattr(getattr(y, "dtype", None), "ordered", False):
-        ranks = pd.Categorical(y).codes[np.unique(codes, return_index=True)[1]]
-        return table._replace(order=np.argsort(ranks))
-    return table
+    return name, classes, classes.searchsorted(values).astype(float)
 
 
 def read_known_labels(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
@@ -61,7 +97,7 @@ def _as_column(y: Any) -> Any:
     return y
 
 
-def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:
+def _read_labels(y: Any, n_rows: int, used: Any = slice(None)) -> tuple[pd.Series, str]:
     if y is None:
         raise ValueError("GPClassifier requires y to be passed, but the target y is None.")
     name = target_name_of(y)
@@ -69,6 +105,7 @@ def _read_labels(y: Any, n_rows: int) -> tuple[pd.Series, str]:
     labels = pd.Series(column_or_1d(np.asarray(y, object), warn=True), dtype=object)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(labels)} values.")
+    labels = labels[used]
     blanks = sum(isinstance(label, str) and not label.strip() for label in labels)
     if count := labels.isna().sum() + blanks:
         raise ValueError(f"The target {name!r} has {count} missing (NaN) labels. Drop those rows.")

@@ -1,12 +1,12 @@
-"""From an estimator's X and y to floats: frames by name, arrays by scikit-learn's rules."""
+"""From an estimator's X to floats: frames by name, arrays by scikit-learn's rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import validate_data
 
 from gpbo.core.units import Column
 from gpbo.tables.columns import each_column
@@ -17,7 +17,7 @@ from gpbo.tables.fields import (
     learn_fields,
     require_usable,
     require_values,
-    with_months,
+    with_new_labels,
 )
 from gpbo.tables.frames import UNNAMED, as_frame, as_pandas
 
@@ -28,24 +28,31 @@ class Table(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     y_std: np.ndarray
+    weights: np.ndarray
     fields: list[Field]
     from_frame: bool
     target_name: str
     classes: np.ndarray = np.empty(0)
     order: np.ndarray = np.empty(0, int)  # their codes from lowest to highest, if they are ordered
-    blanks: np.ndarray = np.empty(0, int)  # positions of the user's rows that had no target
+    blanks: np.ndarray = np.empty(0, int)  # positions of the user's rows without a target or weight
+    n_helpers: int = 0  # its last inputs that are other targets, and so neither time nor labels
+
+    def take(self, index: np.ndarray) -> "Table":
+        """Some rows, as a table of their own."""
+        return self._replace(blanks=self.blanks[:0], **{k: getattr(self, k)[index] for k in BY_ROW})
 
 
-def read_table(estimator: BaseEstimator, X: Any, y: Any, y_std: Any) -> Table:
-    """The training rows, with NaN for gaps in X. Among dates, blank targets are passed over."""
-    rows, fields, from_frame = read_inputs(estimator, X)
-    y, target_name = read_target(y, len(rows), any(field.is_date for field in fields))
-    bars = read_error_bars(y_std, len(y), 0.0, unused=(is_blank := np.isnan(y)))
-    if is_blank.any():
-        rows, fields, _ = read_inputs(estimator, as_frame(X)[~is_blank])  # type: ignore[index]
-    rows, fields = with_gap_labels(rows, list(map(with_months, fields, rows.T)), [y[~is_blank]])
-    table = Table(rows, y[~is_blank], bars[~is_blank], fields, from_frame, target_name)
-    return table._replace(blanks=np.flatnonzero(is_blank))
+BY_ROW = "X", "y", "y_std", "weights"
+
+
+def rows_of(data: Any, mask: Any) -> Any:
+    """Of a frame, a series or an array."""
+    data = as_frame(data) if isinstance(data, list | tuple) and as_frame(data) is not None else data
+    return (
+        data[mask]
+        if isinstance(data, pd.DataFrame | pd.Series | pd.Index)
+        else np.asarray(data)[mask]
+    )
 
 
 def read_inputs(estimator: BaseEstimator, X: Any) -> tuple[np.ndarray, list[Field], bool]:
@@ -66,10 +73,10 @@ def read_inputs(estimator: BaseEstimator, X: Any) -> tuple[np.ndarray, list[Fiel
 
 
 def with_gap_labels(
-    X: np.ndarray, fields: list[Field], targets: Sequence[np.ndarray]
+    X: np.ndarray, fields: list[Field], targets: Iterable[np.ndarray]
 ) -> tuple[np.ndarray, list[Field]]:
     """Missing labels as a category of their own, where they say something of any target."""
-    X, fields = X.copy(), fields.copy()
+    X, fields, targets = X.copy(), fields.copy(), list(targets)
     for k, field in enumerate(fields):
         gaps = np.isnan(X[:, k])
         if field.categories and any(_gaps_differ(gaps, y.astype(float)) for y in targets):
@@ -95,46 +102,14 @@ def read_new_inputs(
     return X
 
 
-def read_target(y: Any, n_rows: int, may_be_blank: bool = False) -> tuple[np.ndarray, str]:
-    """A copy of y as a float vector, and its name."""
-    if y is None:
-        raise ValueError("GPRegressor requires y to be passed, but the target y is None.")
-    y = as_pandas(y)
-    name, y = target_name_of(y), column_or_1d(y, warn=True)
-    if y.dtype.kind in "mM":
-        raise ValueError(f"The target {name!r} holds dates or durations. Convert it to numbers.")
-    try:
-        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, copy=True)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"The target {name!r} must hold numbers: {error}. For classes, use GPClassifier."
-        ) from error
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but the target {name!r} has {len(y)} values.")
-    require_usable(y[:, None], [name], may_be_blank and np.isnan(y).mean() <= 0.5)
-    return y, name
-
-
-def target_name_of(y: Any) -> str:
-    """That of a Series or of a frame's column."""
-    name = y.columns[0] if isinstance(y, pd.DataFrame) else getattr(y, "name", None)
-    return "y" if name is None else str(name)
-
-
-def read_error_bars(y_std: Any, n_rows: int, default: float, unused: Any = False) -> np.ndarray:
-    """A standard deviation for each row, from one for all or one for each."""
-    try:
-        bars = np.array(default if y_std is None else as_pandas(y_std), float)
-        bars = np.broadcast_to(bars[:, 0] if bars.shape == (n_rows, 1) else bars, n_rows)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"y_std must be one number, or one for each of the {n_rows} rows."
-        ) from error
-    bars = np.where(unused, 0.0, bars)
-    require_usable(bars[:, None], ["y_std"])
-    if count := np.count_nonzero(bars < 0):
-        raise ValueError(f"y_std holds standard deviations, but {count} of them are negative.")
-    return bars
+def read_more_inputs(
+    estimator: BaseEstimator, X: Any, fields: list[Field], from_frame: bool
+) -> tuple[np.ndarray, list[Field]]:
+    """The same, and the fields with any new labels."""
+    rows = read_new_inputs(estimator, X := as_pandas(X), fields, from_frame)
+    if not any(field.categories for field in fields):
+        return rows, fields
+    return rows, with_new_labels(as_frame(X, fields[0].name), rows, fields)  # type: ignore[arg-type]
 
 
 def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
@@ -149,7 +124,8 @@ def describe_columns(X: np.ndarray, fields: Sequence[Field]) -> list[Column]:
 
 def _gaps_differ(gaps: np.ndarray, y: np.ndarray) -> bool:
     """Whether a missing label says something of the target, as when "None" was read as a gap."""
-    if gaps.sum() < 3 or not np.ptp(y):
+    gaps, y = gaps[~np.isnan(y)], y[~np.isnan(y)]
+    if not 3 <= gaps.sum() < len(y) or not np.ptp(y):
         return False
     return abs(np.corrcoef(gaps, pd.Series(y).rank())[0, 1]) * np.sqrt(len(y)) > 3
 

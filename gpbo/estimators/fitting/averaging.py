@@ -48,14 +48,17 @@ def _log_likelihood_alone(fit: Fit, rows: Rows) -> float:
     """That of noise around a constant, at its best variance."""
     gp = fit.gp.settled()
     if not (seen := without_tails(gp.likelihood)).needs_sites(rows.y, gp.warp).any():
-        z, noise, log_scale = gp.observe(rows)
-        variance = (noise + 1e-300) * np.mean(z**2 / (noise + 1e-300)) + 1e-300
-        return log_scale - np.sum(z**2 / variance + np.log(2 * np.pi * variance)) / 2
+        z, noise, _ = gp.observe(rows.singly())
+        squares, weight = z**2 / (noise + 1e-300), rows.weight
+        variance = (noise + 1e-300) * np.average(squares, weights=weight) + 1e-300
+        log_scale = weight @ (np.log(gp.warp.slope(rows.y)) + rows.sites.log_scale)
+        return log_scale - weight @ (z**2 / variance + np.log(2 * np.pi * variance)) / 2
     # An interval's site depends on the function, so it cannot stand in without one.
     mean, variance = (it[fit.kept] for it in fit.cavity)
     noise = gp.noise.at(rows.X) + mean.var() + variance.mean()
     level = Moments(np.full(len(noise), mean.mean()), 0 * noise)
     if gp.likelihood.tails:
         given = gp.likelihood, rows.y, gp.warp, level, noise, rows.variance
-        return gaussian_noise_for(*given).log_scale.sum()
-    return seen.tilted(rows.y, gp.warp, level._replace(variance=noise + rows.variance))[0].sum()
+        return rows.weight @ gaussian_noise_for(*given).log_scale
+    tilted = seen.tilted(rows.y, gp.warp, level._replace(variance=noise + rows.variance))
+    return rows.weight @ tilted.log_normalizer

@@ -39,16 +39,17 @@ class Calibration(NamedTuple):
     highest: float | None = None  # of the values, on a scale that grows without bound
     doubts_limits: bool = False
     time: int | None = None  # the input along which a forecast runs, if any
-    end: float = 0.0  # its last value
     day_variation: float = 0.0  # of a special day's effect from year to year, over that effect
 
-    def applied(self, predictive: Any, X: np.ndarray, mode: LatentPosterior) -> Any:
-        """To a regressor's distribution at these rows, or a classifier's."""
+    def applied(
+        self, predictive: Any, X: np.ndarray, mode: LatentPosterior, ends: np.ndarray
+    ) -> Any:
+        """To a regressor's distribution at these rows, or a classifier's. The inputs had `ends`."""
         if isinstance(predictive, ClassPredictive):
             return predictive._replace(mean=self.sharpness * predictive.mean)
         variance, noise = self.widening**2 * np.array([predictive.variance, predictive.noise])
         if self.time is not None:
-            variance *= np.where(X[:, self.time] > self.end, _LATER_CHANGES, 1.0)
+            variance *= np.where(X[:, self.time] > ends[self.time], _LATER_CHANGES, 1.0)
         if self.day_variation:
             noise += (self.day_variation * _effects_of_days(mode, X)) ** 2
         predictive = predictive._replace(variance=variance, noise=noise)
@@ -59,18 +60,17 @@ class Calibration(NamedTuple):
 
 def calibrate(fit: Fit) -> Calibration:
     """Of the fit on all rows. The textbook model is widened by nothing."""
-    settings, warp, n = fit.problem.settings, fit.gp.warp, int(fit.kept.sum())
+    settings, warp, n = fit.problem.settings, fit.gp.warp, fit.rows.weight.sum()
     is_open = np.isfinite(warp.shifts[0]) and np.isinf(warp.shifts[1])
     is_chosen = settings.inference == "auto" and settings.adapts_noise and n > 1
     timeline = fit.structure.timeline if is_chosen else None
     return Calibration(
-        widening=1 + _CHOICE_WIDTH / n * is_chosen,
+        widening=float(1 + _CHOICE_WIDTH / n * is_chosen),
         highest=float(max(fit.inliers.y.max(), warp.anchors[0] + warp.shifts[0]))
         if is_open
         else None,
         doubts_limits=settings.target_range == "auto",
         time=timeline.time if timeline else None,
-        end=float(fit.problem.X[:, timeline.time].max()) if timeline else 0.0,
         day_variation=_day_variation(fit) if timeline else 0.0,
     )
 
@@ -139,6 +139,6 @@ def _sharpness(fit: Fit) -> float:
         tilted = gp.likelihood.tilted(
             rows.y, gp.warp, Moments(factor * mean, variance + rows.variance)
         )
-        return 0.5 * (np.log(factor) / _SHARPNESS_SCALE) ** 2 - tilted.log_normalizer.sum()
+        return 0.5 * (np.log(factor) / _SHARPNESS_SCALE) ** 2 - rows.weight @ tilted.log_normalizer
 
     return float(minimize_scalar(loss, bounds=(1, _SHARPEST), options={"xatol": 0.01}).x)

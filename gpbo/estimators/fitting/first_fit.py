@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpbo.core.solvers.posterior import LatentPosterior
 from gpbo.estimators.fitting.fit import ROUGH, TIGHT, Fit
 from gpbo.estimators.fitting.restarts import best_fit
 from gpbo.estimators.problem import Problem
@@ -31,9 +32,15 @@ def first_fit(problem: Problem, structures: Sequence[Structure], kept: np.ndarra
 
 def with_gaps_weighed(fit: Fit, problem: Problem) -> Problem:
     """The problem, with the variance that each row's imputation adds under this fit."""
-    if not np.isnan(X := problem.table.X[problem.positions]).any():
+    if not np.isnan(problem.table.X[problem.positions]).any():
         return problem
-    posterior = fit.conditioned[0]
+    return replace(
+        problem, gap_share=gap_variances(fit.conditioned[0], problem) / fit.target.variance
+    )
+
+
+def gap_variances(posterior: LatentPosterior, problem: Problem) -> np.ndarray:
+    """The same on the modelled scale, under any posterior."""
+    X = problem.table.X[problem.positions]
     shift, variance = problem.imputer.effect(posterior.mean, X, problem.X, posterior.gp.mean.shape)
-    squares = np.atleast_2d(shift**2 + variance).mean(axis=0)
-    return replace(problem, gap_share=squares / fit.target.variance)
+    return np.atleast_2d(shift**2 + variance).mean(axis=0)

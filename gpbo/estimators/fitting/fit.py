@@ -71,7 +71,7 @@ class Fit:
     @property
     def noise(self) -> float:
         """The noise variance of a typical row."""
-        return float(self.gp.noise.variance.value)
+        return float(resolved(self.gp.noise.variance))
 
     @property
     def log_likelihood(self) -> float:
@@ -92,7 +92,7 @@ class Fit:
                 target.warp, problem.y, problem.table.y_std[problem.positions]
             )
         known = np.nan_to_num(known) + problem.gap_share * target.variance
-        return Rows.of(problem.X, problem.y, known, self.sites)
+        return Rows.of(problem.X, problem.y, known, self.sites, problem.weights)
 
     @property
     def rows(self) -> Rows:
@@ -124,7 +124,7 @@ class Fit:
         if len(unseen := np.flatnonzero(places < 0)):
             gp, new = posterior.gp, replace(self, problem=problem.take(unseen), sites=None).all_rows
             with np.errstate(invalid="ignore", divide="ignore"):
-                z, noise, _ = gp.observe(new)
+                z, noise, _ = gp.observe(new.singly())
             found = posterior.mean(new.X)
             mean[..., unseen] = found + gp.mean[..., None]
             variance[..., unseen] = own.variance.mean(axis=-1, keepdims=True)
@@ -137,7 +137,7 @@ class Fit:
     def errors(self) -> Errors:
         """Under their cavities."""
         (mean, variance), gp = (it[self.kept] for it in self.cavity), self.gp.settled()
-        z, noise, _ = gp.observe(self.rows)
+        z, noise, _ = gp.observe(self.rows.singly())
         std = np.sqrt(variance + noise)
         return Errors(mean, std, (z + gp.mean - mean) / std)
 

@@ -18,11 +18,13 @@ _CANDIDATES_PER_POINT = 4
 _ROWS_PER_CATEGORY = 4
 
 
-def inducing_points(problem: Problem, kernel: Kernel, limit: int, negligible: float) -> np.ndarray:
+def inducing_points(
+    problem: Problem, kernel: Kernel, limit: int, negligible: float, given: np.ndarray | None = None
+) -> np.ndarray:
     """Rows that leave the kernel a negligible variance at all others, or else `limit` of them."""
     pool = _candidates(problem, _CANDIDATES_PER_POINT * limit)
     with blas_threads(len(pool)):
-        return choose_inducing_points(kernel, pool, limit, negligible, problem.rng)
+        return choose_inducing_points(kernel, pool, limit, negligible, problem.rng, given)
 
 
 def points_for_categories(problem: Problem) -> int:

@@ -19,7 +19,8 @@ def for_mix_of_classes(gp: GP, problem: Problem, cavity: Moments) -> tuple[GP, M
         return gp, cavity
     (mean, variance), some = cavity, problem.balanced(_ROWS)
     sample = problem.take(some)
-    weights = (problem.counts / sample.counts.clip(1))[sample.y.astype(int)]
+    codes = sample.y.astype(int)
+    weights = sample.weights * problem.counts[codes] / sample.counts[codes]
     scale = (1 + problem.counts[-len(mean) :]) ** -0.5  # about each intercept's standard error
 
     def loss(steps: np.ndarray) -> tuple[float, np.ndarray]:

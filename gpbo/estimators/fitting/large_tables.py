@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -11,6 +12,7 @@ from gp_progress import progress_bar
 from gpbo.core.compilation import quick_jit
 from gpbo.core.memory import available_bytes, gradient_bytes
 from gpbo.core.solvers.interface import JITTER
+from gpbo.core.solvers.posterior import parts_of
 from gpbo.core.solvers.sparse import Sparse, Sums
 from gpbo.estimators.fitting.fit import Fit
 from gpbo.estimators.fitting.inducing import NEGLIGIBLE, TOLERABLE, inducing_points, sums_of
@@ -28,9 +30,7 @@ def sparse_on_all_rows(sampled: Fit, problem: Problem, n_points: int) -> Fit:
     fit, settings = extended(sampled, problem), problem.settings
     watched = _with_progress_bar if settings.progress else iter
     if problem.n_latents:
-        negligible = 0.0 if settings.n_inducing else _NEGLIGIBLE_LOG_ODDS
-        Z = inducing_points(problem, fit.kernel, n_points, negligible)
-        return with_settled_sites(replace(fit, solver=Sparse(Z, True, watched)))
+        return with_settled_sites(replace(fit, solver=sparse_solver_for(fit, n_points)))
 
     fit = fit.with_noise(max(fit.noise, JITTER * fit.target.variance))  # the bound divides by it
     size = max(_TRIAL_ROWS, _TRIAL_ROWS_PER_POINT * (settings.n_inducing or 0))
@@ -54,6 +54,22 @@ def sparse_on_all_rows(sampled: Fit, problem: Problem, n_points: int) -> Fit:
     if not trial.draws and not is_known:
         trial = trial.with_noise(_most_likely_noise(trial, sums))
     return replace(fit, gp=trial.gp, draws=trial.draws, solver=Sparse(Z, watched=watched))
+
+
+def sparse_solver_for(fit: Fit, n_points: int, earlier: Any = None) -> Sparse:
+    """The points of an `earlier` posterior stay. More cover the rows that they serve worst."""
+    problem, is_fitc = fit.problem, bool(fit.problem.n_latents)
+    negligible = _NEGLIGIBLE_LOG_ODDS if is_fitc else NEGLIGIBLE * fit.noise
+    if earlier:
+        part: Any = parts_of(earlier)[0]
+        missed = part.mean_and_variances(problem.imputer.filled(problem.imputer.rows))[1]
+        negligible = max(negligible if is_fitc else TOLERABLE * fit.noise, missed.max())
+        Z = inducing_points(problem, fit.kernel, n_points, negligible, part.support)
+    else:
+        Z = inducing_points(
+            problem, fit.kernel, n_points, negligible * (not problem.settings.n_inducing)
+        )
+    return Sparse(Z, is_fitc, _with_progress_bar if problem.settings.progress else iter)
 
 
 def sparse_bytes(n_points: int, n_leaves: int) -> int:

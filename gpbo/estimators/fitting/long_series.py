@@ -21,7 +21,8 @@ from gpbo.estimators.series.frequency import next_times
 from gpbo.estimators.series.samples import runs_along
 
 _POINTS, _MORE_POINTS, _MORE_UP_TO = 128, 512, 200_000  # the last in rows
-_LATEST_POINTS, _LATER_POINTS = 96, 56
+_LATEST_POINTS = 96
+_STEPS_AHEAD = np.r_[:44, np.geomspace(48, 1000, 12).astype(int)]  # each at first, then ever fewer
 _TOLERANCE, _MAX_ITER = 3e-4, 40
 _FAINT = 0.01  # of the noise variance: a harmonic costs the solver more than that is worth
 
@@ -31,8 +32,7 @@ def along_time_on_all_rows(sampled: Fit, problem: Problem) -> Fit:
     timeline = timeline_of(sampled.gp.kernel)
     assert timeline
     if len(sampled.problem) == len(problem):
-        solver = AlongTime(timeline, _points(problem, sampled, timeline))
-        return replace(sampled, solver=_with_later_points(solver, problem, timeline))
+        return replace(sampled, solver=along_time_solver_for(sampled))
     fit = sampled.on(with_gaps_weighed(sampled, problem))
     if fit.structure.timeline:
         fit = replace(fit, gp=fit.gp._replace(kernel=trimmed(fit.gp.kernel, _FAINT * fit.noise)))
@@ -51,6 +51,14 @@ def along_time_on_all_rows(sampled: Fit, problem: Problem) -> Fit:
     return replace(refitted if is_plain else _judged(refitted), solver=final)
 
 
+def along_time_solver_for(fit: Fit) -> Solver:
+    """For a fit on all rows."""
+    timeline = timeline_of(fit.gp.kernel)
+    assert timeline
+    solver = AlongTime(timeline, _points(fit.problem, fit, timeline))
+    return _with_later_points(solver, fit.problem, timeline)
+
+
 def _judged(fit: Fit) -> Fit:
     return (
         reweighed(fit, fit.cavity)[0]
@@ -67,12 +75,8 @@ def _points(problem: Problem, sampled: Fit, timeline: Timeline) -> np.ndarray:
         (it, {k for leaf in it.leaves() for k in leaf.bound_columns}) for it in carried.terms()
     ]
     points, negligible, limit = [problem.X[:0]], NEGLIGIBLE * sampled.noise, _POINTS
-    if timeline.series:  # what they share at each time is rough, and matters most at the end
-        times = np.unique(problem.X[:, timeline.time])
-        early = np.linspace(0, max(len(times) - _LATEST_POINTS, 0), _POINTS - _LATEST_POINTS + 1)
-        points = [
-            _at(np.union1d(times[early.astype(int)], times[-_LATEST_POINTS:]), problem, timeline)
-        ]
+    if timeline.series:
+        points = [_shared_times(problem, timeline)]
         terms = [it for it in terms if it[1] - {timeline.time, *timeline.series}]
     timeless = [term for term, inputs in terms if timeline.time not in inputs]
     if timeless and len(problem) <= _MORE_UP_TO:
@@ -84,13 +88,20 @@ def _points(problem: Problem, sampled: Fit, timeline: Timeline) -> np.ndarray:
     return np.unique(np.vstack(points), axis=0)
 
 
+def _shared_times(problem: Problem, timeline: Timeline) -> np.ndarray:
+    """What several series share at each time is rough, and matters most at the end."""
+    times = np.unique(problem.X[:, timeline.time])
+    early = np.linspace(0, max(len(times) - _LATEST_POINTS, 0), _POINTS - _LATEST_POINTS + 1)
+    return _at(np.union1d(times[early.astype(int)], times[-_LATEST_POINTS:]), problem, timeline)
+
+
 def _with_later_points(solver: Solver, problem: Problem, timeline: Timeline) -> Solver:
     """Several series err together in a forecast, but only through points that lie there."""
     if not timeline.series or not len(solver.Z):
         return solver
     times, field = problem.X[:, timeline.time], problem.table.fields[timeline.time]
-    later = next_times(times, times.max(keepdims=True), _LATER_POINTS, field.is_date)[0]
-    return AlongTime(timeline, np.vstack([solver.Z, _at(later, problem, timeline)]))
+    later = next_times(times, times.max(keepdims=True), 1 + _STEPS_AHEAD[-1], field.is_date)[0]
+    return AlongTime(timeline, np.vstack([solver.Z, _at(later[_STEPS_AHEAD], problem, timeline)]))
 
 
 def _at(times: np.ndarray, problem: Problem, timeline: Timeline) -> np.ndarray:

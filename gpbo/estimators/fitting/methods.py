@@ -6,14 +6,18 @@ A method says how large those are, and brings the solver for all rows.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gpbo.core.memory import available_bytes, factorization_bytes, gradient_bytes, require_memory
+from gpbo.core.solvers.along_time import AlongTime
+from gpbo.core.solvers.exact import Exact
+from gpbo.core.solvers.interface import Solver
+from gpbo.core.solvers.sparse import Sparse
 from gpbo.core.solvers.state_space import carried_by_points, timeline_of
 from gpbo.estimators.fitting.fit import Fit
 from gpbo.estimators.fitting.inducing import points_for_categories
-from gpbo.estimators.fitting.large_tables import sparse_bytes, sparse_on_all_rows
-from gpbo.estimators.fitting.long_series import along_time_on_all_rows
+from gpbo.estimators.fitting.large_tables import sparse_bytes, sparse_on_all_rows, sparse_solver_for
+from gpbo.estimators.fitting.long_series import along_time_on_all_rows, along_time_solver_for
 from gpbo.estimators.fitting.more_rows import extended, with_settled_sites
 from gpbo.estimators.fitting.own_scales import with_own_scales
 from gpbo.estimators.fitting.restarts import UNSCREENED_ROWS
@@ -34,6 +38,7 @@ class Method:
     """The exact posterior on all rows. The other methods override where they depart from it."""
 
     name: ClassVar[str] = "exact"
+    solver: ClassVar[type[Solver]] = Exact
     problem: Problem
     structures: Sequence[Structure]
 
@@ -79,6 +84,10 @@ class Method:
         is_whole = len(fit.problem) == len(self.problem)
         return fit if is_whole else with_settled_sites(extended(fit, self.problem))
 
+    def solver_for(self, fit: Fit, earlier: Any = None) -> Solver:
+        """For a fit on the whole problem as it stands, or to go on from an `earlier` posterior."""
+        return Exact()
+
     @staticmethod
     def note(n_rows: int, n_points: int) -> str:
         """What kind of number its log marginal likelihood is."""
@@ -120,6 +129,10 @@ class InducingPoints(Method):
     """Titsias' bound."""
 
     name = "sparse"
+    solver = Sparse
+
+    def solver_for(self, fit: Fit, earlier: Any = None) -> Solver:
+        return sparse_solver_for(fit, self._n_points(), earlier)
 
     def on_all_rows(self, fit: Fit) -> Fit:
         return sparse_on_all_rows(fit, self.problem, self._n_points())
@@ -148,6 +161,10 @@ class LongSeries(Method):
     """A state that passes from one block of sorted rows to the next."""
 
     name = "along time"
+    solver = AlongTime
+
+    def solver_for(self, fit: Fit, earlier: Any = None) -> Solver:
+        return along_time_solver_for(fit)
 
     def suits(self, fit: Fit) -> bool:
         if not (timeline := timeline_of(fit.gp.kernel)) and self.problem.settings.method != "auto":

@@ -22,7 +22,10 @@ def extended(fit: Fit, problem: Problem) -> Fit:
     if not problem.settings.adapts_noise:
         return fit.on(problem)
     cavity = fit.cavity_at(problem)
-    return reweighed(fit.on(problem, cavity), cavity)[0]
+    fit = reweighed(fit.on(problem, cavity), cavity)[0]
+    # All draws share the tails and the mean, which may have moved.
+    draws = (fit.gp.with_noise(**it.noise._asdict())._replace(kernel=it.kernel) for it in fit.draws)
+    return replace(fit, draws=tuple(draws))
 
 
 def optimized_on_more_rows(fit: Fit, sample: Problem) -> Fit:

@@ -107,11 +107,15 @@ class HeldOut(NamedTuple):
         places = (np.arange(_MOST_NEAR) + 0.5) * (each := len(near) / _MOST_NEAR)
         near = near[np.argsort(errors[near])[places.astype(int)]]
         weight = np.repeat([each, 1.0], [len(near), len(far)])
-        return self.take(np.r_[near, far])._replace(weight=weight)
+        some = self.take(np.r_[near, far])
+        return some._replace(weight=weight * some.weight)
 
 
-def held_out(fit: Fit, cavity: Moments) -> HeldOut:
-    """A residual is not finite where the scale or the limits rule the value out."""
+def held_out(fit: Fit, cavity: Moments, among: Fit | None = None) -> HeldOut:
+    """A residual is not finite where the scale or the limits rule the value out.
+
+    The rows may be a few `among` those of another fit.
+    """
     gp, rows, (mean, variance) = fit.gp.settled(), fit.all_rows, cavity
     warp, seen, noise = gp.warp, without_tails(gp.likelihood), gp.noise.at(rows.X) + 1e-300
     std, gaps = (
@@ -125,9 +129,9 @@ def held_out(fit: Fit, cavity: Moments) -> HeldOut:
         residual = np.where(is_possible, mean.clip(low, high) - mean, np.nan)
         surprises = Surprises(rows.y, residual, Moments(mean, variance + gaps), std)
         measure = np.log(np.where(is_interval, np.minimum(high - low, std), warp.slope(rows.y)))
-        if_error = surprises.log_density_if_error(warp, least_error(fit)) + measure
+        if_error = surprises.log_density_if_error(warp, least_error(among or fit)) + measure
         if_missed = surprises.log_density_if_missed() + measure
-    others = rows.variance, residual, if_error, if_missed, np.ones(len(z))
+    others = rows.variance, residual, if_error, if_missed, rows.weight
     return HeldOut(rows.y, mean, variance, noise, *others)
 
 

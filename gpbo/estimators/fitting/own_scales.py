@@ -58,6 +58,32 @@ def with_own_scales(fit: Fit) -> Fit:
     return replace(fit, gp=_with_factors(with_values(gp, values), resolved))
 
 
+def with_new_series(fit: Fit) -> Fit:
+    """Each of its series that has no factors yet gets the usual ones, times its relative size."""
+    if not (scale := fit.gp.noise.scale) or not fit.structure.timeline:
+        return fit
+    if np.isfinite(
+        factors_at(fit.problem.X @ scale.selector, scale.groups, np.r_[scale.factors[:-1], np.inf])
+    ).all():
+        return fit
+    sizes = fit.structure.on_scale(fit.target).noise_scale
+    assert sizes
+    places = factors_at(sizes.groups, scale.groups, np.r_[np.arange(len(scale.groups)), -1])
+    own = sizes.factors[:-1]
+    ratios = np.where(places < 0, own / np.sqrt(np.mean(own[places >= 0] ** 2)), 1.0)
+
+    def grown(factors: np.ndarray) -> dict[str, Any]:
+        return {"groups": sizes.groups, "factors": np.r_[factors[places] * ratios, factors[-1]]}
+
+    leaves = fit.gp.kernel.leaves()
+    leaves = [it.changed(**grown(it.factors)) if isinstance(it, Scale) else it for it in leaves]
+    gp = fit.gp._replace(kernel=fit.gp.kernel.with_leaves(iter(leaves)))
+    structure = replace(fit.structure, scale=next(it for it in leaves if isinstance(it, Scale)))  # type: ignore[type-var]
+    return replace(
+        fit, structure=structure, gp=gp.with_noise(scale=scale._replace(**grown(scale.factors)))
+    )
+
+
 def _optimized(gp: GP, solver: Solver, rows: Rows) -> GP:
     with float64():
         return maximize(gp, solver, rows, tolerance=_TOLERANCE, max_iter=_MAX_ITER).gp

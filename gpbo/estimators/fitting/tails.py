@@ -51,10 +51,9 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
     may_be_gaussian = kept.sum() > FEW_ROWS or fit.problem.settings.inference != "auto"
     shape = _most_probable(fitter, before, may_be_gaussian)
 
-    far = np.flatnonzero(kept & (np.abs(rows.residual) > SUSPICIOUS * rows.std))
-    errors = far[fitter._replace(rows=rows.take(far)).explained(shape).is_error > 0.5]
+    errors = _likely_errors(fitter._replace(rows=rows), shape, kept)
     errors = errors[are_alone(fit, errors, rows.residual[errors])]
-    if len(errors) > max(_FEW, _MOST_BY_CHANCE * MOST_ERRORS * len(kept)):  # so they are real
+    if _are_too_many(errors, kept):
         fitter = fitter._replace(rows=fitter.rows._replace(if_error=fitter.rows.if_error - np.inf))
         shape, errors = _most_probable(fitter, before, may_be_gaussian), errors[:0]
     kept[errors] = False
@@ -76,6 +75,31 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
         fit = fit.with_noise(max(noise, gp.noise.variance.low))
         cavity = cavity._replace(mean=cavity.mean + moved)
     return fit.with_sites_under(cavity), is_material
+
+
+def judged(fit: Fit, cavity: Moments, among: Fit) -> Fit:
+    """The same under the noise that it has, for rows that are `among` all those of another fit."""
+    gp, kept = fit.gp, fit.problem.has_value
+    if fit.problem.settings.adapts_noise:
+        rows = held_out(fit, cavity, among)
+        kept &= np.isfinite(rows.residual)
+        seen, unit = without_tails(gp.likelihood), float(np.nanmedian(rows.std))
+        shape = Shape.of(gp.likelihood.tails or Tails(), unit)
+        errors = _likely_errors(ShapeFitter(rows, seen, gp.warp, unit, False), shape, kept)
+        errors = errors[are_alone(among, fit.problem.positions[errors], rows.residual[errors])]
+        kept[errors] = _are_too_many(errors, kept)
+    return replace(fit, kept=kept).with_sites_under(cavity)
+
+
+def _likely_errors(fitter: ShapeFitter, shape: Shape, kept: np.ndarray) -> np.ndarray:
+    rows = fitter.rows
+    far = np.flatnonzero(kept & (np.abs(rows.residual) > SUSPICIOUS * rows.std))
+    return far[fitter._replace(rows=rows.take(far)).explained(shape).is_error > 0.5]
+
+
+def _are_too_many(errors: np.ndarray, rows: np.ndarray) -> bool:
+    """To be errors, and so real."""
+    return len(errors) > max(_FEW, _MOST_BY_CHANCE * MOST_ERRORS * len(rows))
 
 
 def _most_probable(fitter: ShapeFitter, before: Shape, may_be_gaussian: bool) -> Shape:

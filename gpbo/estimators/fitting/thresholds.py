@@ -34,7 +34,7 @@ def _best_thresholds(fit: Fit) -> tuple[Any, float]:
 
     def loss(steps: np.ndarray) -> float:
         tilted = at(steps).tilted(rows.y, fit.gp.warp, Moments(mean, variance + rows.variance))
-        return (steps @ steps / 2 - tilted.log_normalizer.sum()) / len(rows.y)
+        return (steps @ steps / 2 - rows.weight @ tilted.log_normalizer) / len(rows.y)
 
     start = np.zeros(len(now.thresholds))
     result = minimize(loss, start, method="L-BFGS-B", options={"ftol": 1e-5})

@@ -20,7 +20,20 @@ def plot_along(state: FittedState, rows: np.ndarray, k: int, level: float, ax: A
     """The probability of each class, with a band for what is unknown of it."""
     rows = rows if state.fields[k].categories else rows[::_THINNING]
     predictive = state.predictive(rows)
-    probabilities, band = predictive.probabilities(), predictive.band(central(level))
+    band = predictive.band(central(level))
+    return draw_probabilities(state, rows, k, predictive.probabilities(), band, level, ax)
+
+
+def draw_probabilities(
+    state: FittedState,
+    rows: np.ndarray,
+    k: int,
+    probabilities: np.ndarray,
+    band: np.ndarray,
+    level: float,
+    ax: Axes,
+) -> Axes:
+    """Those are (rows, classes), and the band's ends (2, classes, rows)."""
     shown, curves = _shown_classes(state), []
     for order, code in enumerate(shown):
         offset = 0.6 * ((order + 0.5) / len(shown) - 0.5)
@@ -32,17 +45,21 @@ def plot_along(state: FittedState, rows: np.ndarray, k: int, level: float, ax: A
     label = f"probability of {shortened(state.target_name)}\nwith {100 * level:g}% bands"
     ax.set_ylabel(label, **AS_TYPED)
     # A leading space keeps a name that starts with "_" in the legend.
-    return drawing.with_legend(ax, curves, [f" {name}" for name in _names(state)[shown]])
+    return drawing.with_legend(ax, curves, [f" {name}" for name in names_of(state)[shown]])
 
 
 def plot_one_input(
     state: FittedState, new: np.ndarray, held_out: CheckedClasses | None, level: float, ax: Axes
 ) -> Axes:
     """The same, with a tick for each row: the held-out ones if given, else those of training."""
-    plot_along(state, drawing.grid_along(state, 0, new), 0, level, ax)
-    if not held_out and not state.training:
-        return ax
-    rows, codes = (held_out.rows, held_out.codes) if held_out else state.table("")[:2]
+    if held_out or state.training:
+        _draw_ticks(
+            state, *((held_out.rows, held_out.codes) if held_out else state.table("")[:2]), ax
+        )
+    return plot_along(state, drawing.grid_along(state, 0, new), 0, level, ax)
+
+
+def _draw_ticks(state: FittedState, rows: np.ndarray, codes: np.ndarray, ax: Axes) -> None:
     some = drawing.thinned(len(codes))
     x, codes = drawing.coordinates(state, rows[some], 0), codes[some]
     ticks = [(code, 1.04 + 0.04 * k, f"C{k}") for k, code in enumerate(_shown_classes(state))]
@@ -52,13 +69,12 @@ def plot_one_input(
         own = x[codes == code]
         ax.plot(own, np.full(len(own), height), "|", color=colour, alpha=0.5)
     ax.set_yticks(np.linspace(0, 1, 6))
-    return ax
 
 
 def plot_confusion(state: FittedState, checked: CheckedClasses, ax: Axes) -> Axes:
     """Unseen rows by their class and the predicted one, shaded by their share of the class."""
     order = _order(state)
-    names, counts = _names(state)[order], np.zeros((len(order), len(order)), int)
+    names, counts = names_of(state)[order], np.zeros((len(order), len(order)), int)
     np.add.at(counts, (checked.codes, checked.probabilities.argmax(axis=1)), 1)
     counts = counts[np.ix_(order, order)]
     shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
@@ -105,5 +121,6 @@ def _order(state: FittedState) -> np.ndarray:
     return state.order if len(state.order) else np.arange(len(state.classes))
 
 
-def _names(state: FittedState) -> np.ndarray:
+def names_of(state: FittedState) -> np.ndarray:
+    """Of the classes, short enough for a tick."""
     return np.array([shortened(label, TICK_LENGTH) for label in state.classes], object)

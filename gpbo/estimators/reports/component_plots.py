@@ -77,7 +77,7 @@ def draw_panel(ax: Axes, state: FittedState, panel: Panel, level: float, is_labe
     ax.set_title(title, loc="left", fontsize="medium", **AS_TYPED)
     scale = f"{state.transform or ''} {state.target_name}".strip()
     ax.set_ylabel(shortened(scale, TICK_LENGTH), **AS_TYPED)
-    tick_dates(ax, state.fields[panel.k])
+    tick_dates(ax.xaxis, state.fields[panel.k])
     if is_labelled:
         label_input(ax, state, panel.k)
 

@@ -47,10 +47,16 @@ def shortened(text: object, length: int = LABEL_LENGTH) -> str:
 
 
 def with_legend(ax: Axes, *entries: Any) -> Axes:
-    """Above the axes, where it can hide no data."""
-    place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2}
-    for text in ax.legend(*entries, frameon=False, fontsize="small", **place).get_texts():
+    """In room that is made above the data, so it meets neither those, nor a title or a label."""
+    legend = ax.legend(*entries, frameon=False, fontsize="small", loc="upper left", ncols=2)
+    for text in legend.get_texts():
         text.set(**AS_TYPED)
+    share = min(1.15 * legend.get_window_extent().height / ax.get_window_extent().height, 0.5)
+    low, high = ax.yaxis.get_transform().transform(np.array(ax.get_ylim()))
+    top = (
+        ax.yaxis.get_transform().inverted().transform(np.array([low + (high - low) / (1 - share)]))
+    )
+    ax.set_ylim(top=top.item(), auto=None)
     return ax
 
 
@@ -103,14 +109,15 @@ def coordinates(state: FittedState, rows: np.ndarray, k: int) -> np.ndarray:
     return as_dates(rows[:, k]) if field.is_date else rows[:, k]
 
 
-def label_input(ax: Axes, state: FittedState, k: int) -> None:
-    field = state.fields[k]
+def label_input(ax: Axes, state: FittedState, k: int, axis: Axis | None = None) -> None:
+    """On the x axis, unless another is given."""
+    field, axis = state.fields[k], axis or ax.xaxis
     clock = field.zone if isinstance(field.zone, str) else "local time"
     unit = {"durations": " (days)", "dates with a time zone": f" ({clock})"}.get(field.kind, "")
-    ax.set_xlabel(f"{shortened(field.name)}{unit}", **AS_TYPED)
-    tick_dates(ax, field)
+    axis.set_label_text(f"{shortened(field.name)}{unit}", **AS_TYPED)
+    tick_dates(axis, field)
     if field.categories:
-        tick_labels(ax.xaxis, field.categories)
+        tick_labels(axis, field.categories)
 
 
 def tick_labels(axis: Axis, names: Sequence[str] | np.ndarray) -> None:
@@ -124,10 +131,10 @@ def tick_labels(axis: Axis, names: Sequence[str] | np.ndarray) -> None:
     axis.set_ticks(ticks, labels, **slanted, **AS_TYPED)
 
 
-def tick_dates(ax: Axes, field: Field) -> None:
+def tick_dates(axis: Axis, field: Field) -> None:
     if field.is_date:
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        axis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=8))
+        axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def draw_band(

@@ -1,14 +1,18 @@
-"""Splitting a table's own rows for validation: at random, or forward in time."""
+"""Splitting a table's own rows for validation: at random, forward in time, or by group."""
 
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold
+import pandas as pd
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from gpbo.estimators.fitting.methods import MAX_EXACT_ROWS
+from gpbo.estimators.state import FittedState
 from gpbo.tables.fields import Field
+from gpbo.tables.frames import as_pandas
 
 SPLITS = ("auto", "random", "forward")
 TIME_MATTERS = 0.2  # a date's share of the relevance
@@ -18,20 +22,44 @@ _MAX_CHECKED = 20_000
 Fold = tuple[np.ndarray, np.ndarray]  # the positions to fit, and those to test
 
 
-def folds_of(split: str, classes: np.ndarray, times: np.ndarray | None) -> list[Fold]:
+def folds_of(
+    split: str, classes: np.ndarray, times: np.ndarray | None, groups: np.ndarray | None = None
+) -> list[Fold]:
     """Random folds share out the rows of each class. Without times, forward is in row order."""
-    if split not in SPLITS:
-        raise ValueError(f"split must be one of {SPLITS}; got {split!r}.")
     if (n := len(classes)) < 2:
         raise ValueError("One row cannot be split. Pass held-out X and y.")
     times = np.arange(n) if times is None else times
-    folds = list(_forward_folds(times) if split == "forward" else _random_folds(classes))
+    if groups is not None:
+        folds = list(GroupKFold(min(groups.max() + 1, _FOLDS)).split(groups, groups=groups))
+    else:
+        folds = list(_forward_folds(times) if split == "forward" else _random_folds(classes))
     if not folds:
         raise ValueError('All rows have the same date, so none is later. Use split="random".')
     if n > MAX_EXACT_ROWS:  # one fold then holds rows enough
         fitted, tested = folds[-1]
         return [(fitted, tested[:: 1 + (len(tested) - 1) // _MAX_CHECKED])]
     return folds
+
+
+def read_groups(state: FittedState, groups: Any) -> np.ndarray:
+    """A code for each training row, from an input's name or a label for each of the user's rows."""
+    n, names = state.n_rows + len(state.blanks), [field.name for field in state.fields]
+    if np.ndim(groups := as_pandas(groups)) == 0 and groups in names:
+        labels = state.table("Validation by refitting").X[:, names.index(groups)]
+    elif np.shape(groups) in ((n,), (n, 1)):
+        labels = np.asarray(groups, object).ravel()[state.given_positions]
+    else:
+        given = repr(groups) if np.ndim(groups) == 0 else f"the shape {np.shape(groups)}"
+        raise ValueError(
+            f"groups must name one of the inputs {names}, or give a label for each of the {n} "
+            f"training rows; got {given}."
+        )
+    codes = pd.factorize(labels)[0]
+    if count := np.sum(codes < 0):
+        raise ValueError(f"{count} row(s) have no group. Give each a label, or one of its own.")
+    if codes.max() == 0:
+        raise ValueError("All rows are in one group, so none can be held out.")
+    return codes
 
 
 def leading_date(fields: Sequence[Field], relevance: np.ndarray) -> int | None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpbo.core.solvers.state_space import Timeline, timeline_of
+from gpbo.estimators.reports.explanation import Phrase
 from gpbo.estimators.reports.naive import SeasonalNaive
 from gpbo.estimators.reports.validation import on_folds
 from gpbo.estimators.series.detection import find_series
@@ -77,7 +78,12 @@ def forecast(state: FittedState, steps: int, given: Any, shares: np.ndarray) -> 
 
 
 def backtest(
-    settings: Settings, state: FittedState, steps: int, origins: int, shares: np.ndarray
+    settings: Settings,
+    state: FittedState,
+    phrases: list[Phrase],
+    steps: int,
+    origins: int,
+    shares: np.ndarray,
 ) -> pd.DataFrame:
     """The origins are `steps` apart or, to keep to the later half, closer."""
     table, timeline = state.table("A backtest"), series_in(state)
@@ -97,7 +103,9 @@ def backtest(
         )
         ahead.append(ranks[ranks <= steps])
         folds.append((np.flatnonzero(is_past), ahead[-1].index.to_numpy()))
-    checked = on_folds(settings, table, folds, "forward", SeasonalNaive.of(state, timeline))
+    checked = on_folds(
+        settings, table, folds, "forward", SeasonalNaive.of(state, timeline, phrases)
+    )
     (low, high), y = checked.interval(shares[1] - shares[0]), checked.y
     scores = {
         "mae": np.abs(checked.mean() - y),

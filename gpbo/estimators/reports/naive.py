@@ -1,12 +1,13 @@
 """The forecast to beat: the latest value of the same season or, without a season, the last one."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gpbo.core.solvers.state_space import Timeline
-from gpbo.estimators.reports.explanation import describe_terms
+from gpbo.estimators.reports.explanation import Phrase
 from gpbo.estimators.state import FittedState
 
 
@@ -17,9 +18,10 @@ class SeasonalNaive(NamedTuple):
     period: float
 
     @classmethod
-    def of(cls, state: FittedState, timeline: Timeline) -> "SeasonalNaive":
+    def of(
+        cls, state: FittedState, timeline: Timeline, phrases: Sequence[Phrase]
+    ) -> "SeasonalNaive":
         """With the shortest cycle that the model found."""
-        phrases = describe_terms(state.mode, state.fields, state.reference_rows)
         periods = [it.period for it in phrases if it.period and state.has_structure]
         return cls(timeline, min(periods, default=0.0))
 

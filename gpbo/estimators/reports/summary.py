@@ -40,16 +40,22 @@ def summarize(state: FittedState, noise_is_fixed: bool) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index", columns=["value", "unit", "note"])
 
 
-def describe_outliers(state: FittedState) -> str:
-    """Which rows were left out, and what that does to the mean."""
-    y, rows = state.require_training("").rows.y, state.outliers
+def describe_outliers(state: FittedState, y: np.ndarray) -> str:
+    """Which of its latest rows, whose values these are, were left out. Empty if none was."""
+    start = state.n_rows - len(y)
+    if not len(rows := state.outliers[state.outliers >= start] - start):
+        return ""
     named = ", ".join(
-        f"{y[row]:g} in row {state.given_positions[row]}" for row in rows[:_NAMED_ROWS]
+        f"{y[row]:g} in row {state.given_positions[start + row]}" for row in rows[:_NAMED_ROWS]
+    )
+    means = (
+        f"The mean is {np.delete(y, rows).mean():.4g} without them, and {y.mean():.4g} with them. "
+        if not start
+        else ""
     )
     return (
         f"{len(rows):,} value(s) of {state.target_name!r} look like recording errors, and were "
-        f"left out: {named}{', ...' * (len(rows) > _NAMED_ROWS)}. The mean is "
-        f"{np.delete(y, rows).mean():.4g} without them, and {y.mean():.4g} with them. outliers_ "
+        f"left out: {named}{', ...' * (len(rows) > _NAMED_ROWS)}. {means}outliers_ "
         'lists the rows, counted from 0, and noise="constant" keeps them.'
     )
 

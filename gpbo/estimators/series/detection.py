@@ -11,7 +11,7 @@ from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.forecast_kernel import ForecastKernel
 from gpbo.estimators.series.frequency import is_regular
 from gpbo.estimators.series.many_series import ManySeries
-from gpbo.estimators.series.seasons import group_codes, seasons_in
+from gpbo.estimators.series.seasons import group_codes, group_means, seasons_in
 from gpbo.estimators.series.special_days import MAX_DAYS, period_of_rows, special_days
 from gpbo.estimators.structure.default_kernel import DefaultKernel
 from gpbo.estimators.structure.periods import calendar_seasons
@@ -27,7 +27,8 @@ _SERIES_ALONE, _MOST_LEVELS = 32, 32
 def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
     """One for each way to read the other inputs; none if no input could be time."""
     X, fields, ranks = problem.X, problem.table.fields, pd.Series(problem.y).rank().to_numpy()
-    timelines = [Timeline(k, find_series(X, ranks, k, fields)) for k in _clocks(X, fields)]
+    own = fields[: len(fields) - problem.table.n_helpers]
+    timelines = [Timeline(k, find_series(X, ranks, k, own)) for k in _clocks(X, own)]
     if not timelines:
         return []
     timeline = min(timelines, key=lambda it: _roughness(X, ranks, it))
@@ -55,8 +56,8 @@ def _calendar(problem: Problem, timeline: Timeline, others: Sequence[int]) -> Ca
     series = group_codes(X, timeline.series)
     if y.min() >= 0 and y.any():  # where effects multiply
         y = np.log(y + np.quantile(y[y > 0], 0.05) * (y.min() == 0))
-    z = y - pd.Series(y).groupby(series).transform("mean").to_numpy()
-    z /= np.sqrt(pd.Series(z**2).groupby(series).transform("mean").to_numpy() + 1e-300)
+    z = y - group_means(y, series)
+    z /= np.sqrt(group_means(z**2, series) + 1e-300)
     inputs = [np.empty((len(y), 0))]
     for k in set(others) - set(timeline.series):
         levels = np.arange(1, min(problem.columns[k].n_levels, _MOST_LEVELS))
@@ -77,9 +78,7 @@ def _calendar(problem: Problem, timeline: Timeline, others: Sequence[int]) -> Ca
 
 def _clocks(X: np.ndarray, fields: Sequence[Field]) -> list[int]:
     """The dates or, without any, the only numeric input. A yes-or-no input is a category here."""
-    counts = [
-        0 if field.categories else len(np.unique(x)) for x, field in zip(X.T, fields, strict=True)
-    ]
+    counts = [0 if field.categories else len(np.unique(X[:, k])) for k, field in enumerate(fields)]
     dates = [k for k, field in enumerate(fields) if field.is_date and counts[k] >= _LEAST_DATES]
     numeric = [k for k, count in enumerate(counts) if count > 2]
     return dates or (numeric if len(numeric) == 1 and counts[numeric[0]] >= _LEAST_NUMBERS else [])
@@ -120,7 +119,7 @@ def find_series(
         if all(is_regular(X[X[:, k] == label, time]) for label in np.unique(X[:, k])):
             return (k,)
     best = min(singles, key=lambda it: _roughness(X, y, Timeline(time, it)))
-    centred = y - pd.Series(y).groupby(group_codes(X, best)).transform("mean").to_numpy()
+    centred = y - group_means(y, group_codes(X, best))
     apart, together = _roughness(X, y, Timeline(time, best)), _roughness(X, centred, Timeline(time))
     return best if apart < _SMOOTHER * together else ()
 

@@ -1,7 +1,6 @@
 """Which rows of a long series its hyperparameters are fitted to.
 
-Unbroken runs show what changes quickly, and scattered rows what changes slowly. The latest rows
-are always among them, since a forecast goes on from there.
+The latest rows are among them, since a forecast goes on from there.
 """
 
 import numpy as np
@@ -26,7 +25,7 @@ def sample_of_series(problem: Problem, timeline: Timeline, size: int) -> np.ndar
 
 
 def runs_along(problem: Problem, timeline: Timeline) -> np.ndarray:
-    """For the last fit of one series."""
+    """For the last fit of one series. Runs show quick changes, and scattered rows slow ones."""
     order, n = timeline.order(problem.X), len(problem)
     if n <= _RUNS * _RUN_ROWS + _SCATTERED_ROWS:
         return np.arange(n)

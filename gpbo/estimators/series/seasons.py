@@ -12,8 +12,12 @@ from gpbo.estimators.structure.periods import Season, spectral_seasons
 def seasons_in(X: np.ndarray, y: np.ndarray, timeline: Timeline) -> list[Season]:
     """Those that stand out in the spectrum, once each series is centred."""
     y = y.clip(*np.quantile(y, [0.005, 0.995], method="nearest"))
-    centred = y - pd.Series(y).groupby(group_codes(X, timeline.series)).transform("mean")
-    return spectral_seasons(X, centred.to_numpy(), timeline.time)
+    return spectral_seasons(X, y - group_means(y, group_codes(X, timeline.series)), timeline.time)
+
+
+def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """At each row, that of its group."""
+    return pd.Series(values).groupby(codes).transform("mean").to_numpy()
 
 
 def group_codes(X: np.ndarray, columns: Sequence[int]) -> np.ndarray:

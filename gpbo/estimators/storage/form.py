@@ -2,7 +2,8 @@
 
 The header holds plain values: the estimator's settings, the fitted kernels and how each input is
 read. A model adds its rows, and is factorized again on loading; a sparse one adds its posterior
-over the inducing points instead. Nothing in it names a module of `gpbo`.
+over the inducing points instead. Several targets nest the form of each of their models.
+Nothing in it names a module of `gpbo`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,7 @@ from gpbo.core.units import Column
 from gpbo.core.warp import Warp
 from gpbo.estimators.columns.imputation import Imputer
 from gpbo.estimators.fitting.calibration import Calibration
+from gpbo.estimators.several_targets.models import Conditional, SeveralTargets
 from gpbo.estimators.state import FittedState, Training
 from gpbo.estimators.storage.archive import Arrays, Header
 from gpbo.estimators.storage.kernels import (
@@ -51,14 +53,21 @@ _SCALARS = (
     *("noise", "typical_y_std", "converged", "n_iter", "n_rows"),
 )
 _ARRAYS = "counts", "order", "outliers", "blanks", "reference_rows", "extent"
-_TRAINING = "X", "y", "known_variance", "gaps", "y_std"
+_TRAINING = "X", "y", "known_variance", "weights", "gaps", "y_std"
 _SITES = "shift", "variance", "inflation", "offset"
 _WARP = "anchors", "shifts", "root", "limits"
 _SUMMARY = "chol", "alpha", "inducing_chol"
 
 
-def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tuple[Header, Arrays]:
-    """That of the current version, with the training rows if the model has them."""
+def to_form(
+    format: str,
+    settings: Mapping[str, Any],
+    state: FittedState | SeveralTargets,
+    brief: bool = False,
+) -> tuple[Header, Arrays]:
+    """That of the current version. If `brief`, without rows that the solver has summed up."""
+    if isinstance(state, SeveralTargets):
+        return _nested_form(format, settings, state, brief)
     gp, posteriors = state.mode.gp, [state.mode, *state.draws]
     tails, warp = gp.likelihood.tails, {name: getattr(gp.warp, name) for name in _WARP}
     header = {name: getattr(state, name) for name in _SCALARS} | state.calibration._asdict()
@@ -93,17 +102,19 @@ def to_form(format: str, settings: Mapping[str, Any], state: FittedState) -> tup
         parts: list[Any] = [part for it in posteriors for part in parts_of(it)]
         summaries = [(*part.posterior[:2], part.inducing_chol) for part in parts]
         arrays |= zip(_SUMMARY, zip(*summaries, strict=True), strict=True)
-    if state.training:
+    if state.training and (state.solver.keeps_rows or not brief):
         rows, *rest = state.training
-        arrays |= zip(_TRAINING, (*rows[:3], *rest), strict=True)
+        arrays |= zip(_TRAINING, (*rows[:3], rows.weight, *rest), strict=True)
         arrays |= {f"site_{name}": getattr(rows.sites, name) for name in _SITES}
     return header, {name: np.asarray(array) for name, array in arrays.items()}
 
 
 def from_form(
     header: Header, arrays: Arrays, name: object, own: Sequence[type[BaseKernel]] = ()
-) -> tuple[dict[str, Any], FittedState]:
+) -> tuple[dict[str, Any], Any]:
     """The estimator's settings and its fitted state, from the form of any version so far."""
+    if "models" in header:
+        return _from_nested_form(header, arrays, name, own)
     migrate(header, arrays, name)
     settings = with_tuples(header["settings"])
     settings["kernel"] = kernel_from(settings["kernel"], own)
@@ -132,6 +143,41 @@ def from_form(
         training=training,
         **{name: arrays[name] for name in _ARRAYS},
         **{name: header[name] for name in _SCALARS},
+    )
+
+
+def _nested_form(
+    format: str, settings: Mapping[str, Any], state: SeveralTargets, brief: bool
+) -> tuple[Header, Arrays]:
+    header: Header = {"format": format, "version": current_version(format), "models": {}}
+    header["borrows"] = [bool(it and it.borrows) for it in state.conditionals]
+    arrays = {"correlation": state.correlation, "gapped": state.gapped}
+    models = {f"{k}": it for k, it in enumerate(state.marginals)}
+    for k, conditional in enumerate(state.conditionals):
+        if conditional:
+            models[f"{k} given"], arrays[f"{k} helpers"], arrays[f"{k} measured"], _ = conditional
+    for key, model in models.items():
+        header["models"][key], own = to_form(format, settings, model, brief)
+        arrays |= {f"{key}.{name}": array for name, array in own.items()}
+    return header, arrays
+
+
+def _from_nested_form(
+    header: Header, arrays: Arrays, name: object, own: Sequence[type[BaseKernel]]
+) -> tuple[dict[str, Any], SeveralTargets]:
+    models = {}
+    for key, part in header["models"].items():
+        inside = {it.partition(".")[2]: arrays[it] for it in arrays if it.startswith(f"{key}.")}
+        settings, models[key] = from_form(part, inside, name, own)
+    conditionals = [
+        Conditional(models[f"{k} given"], arrays[f"{k} helpers"], arrays[f"{k} measured"], borrows)
+        if f"{k} given" in models
+        else None
+        for k, borrows in enumerate(header["borrows"])
+    ]
+    marginals = [models[f"{k}"] for k in range(len(conditionals))]
+    return settings, SeveralTargets(
+        marginals, conditionals, arrays["correlation"], arrays["gapped"]
     )
 
 
@@ -166,9 +212,9 @@ def _solver(header: Header, arrays: Arrays) -> Solver:
 
 
 def _training(arrays: Arrays) -> Training:
-    X, y, known, gaps, y_std = (arrays[name] for name in _TRAINING)
+    X, y, known, weights, gaps, y_std = (arrays[name] for name in _TRAINING)
     sites = Sites.none(len(y))._replace(**{name: arrays[f"site_{name}"] for name in _SITES})
-    return Training(Rows.of(X, y, known, sites), gaps, y_std)
+    return Training(Rows.of(X, y, known, sites, weights), gaps, y_std)
 
 
 def _from_summary(arrays: Arrays, gp: GP, index: int) -> Any:

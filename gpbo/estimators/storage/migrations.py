@@ -88,14 +88,26 @@ def _classifier_from_1(header: Header, arrays: Arrays) -> None:
 
 def _without_calendar(header: Header, arrays: Arrays) -> None:
     """A regressor's 4 or a classifier's 2: no blank targets, cyclic noise or later changes."""
-    header |= {"time": None, "end": 0.0, "day_variation": 0.0}
+    header |= {"time": None, "day_variation": 0.0}
     arrays["blanks"] = np.empty(0, int)
     if "heteroscedasticity_starts" in arrays:
         arrays["heteroscedasticity_periods"] = 0 * arrays["heteroscedasticity_starts"]
 
 
+def _without_weights(header: Header, arrays: Arrays) -> None:
+    """A regressor's 5 or a classifier's 3: every row counts once."""
+    if "y" in arrays:
+        arrays["weights"] = np.ones(len(arrays["y"]))
+
+
 # The first changes version 1, in place, into version 2, and so on.
 MIGRATIONS: dict[str, list[Callable[[Header, Arrays], None]]] = {
-    REGRESSOR: [_regressor_from_1, _regressor_from_2, _regressor_from_3, _without_calendar],
-    CLASSIFIER: [_classifier_from_1, _without_calendar],
+    REGRESSOR: [
+        _regressor_from_1,
+        _regressor_from_2,
+        _regressor_from_3,
+        _without_calendar,
+        _without_weights,
+    ],
+    CLASSIFIER: [_classifier_from_1, _without_calendar, _without_weights],
 }

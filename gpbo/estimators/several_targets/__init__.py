@@ -1,0 +1,1 @@
+"""Several targets: their `models`, `training` and `prediction`, and the `calls` to all of them."""
