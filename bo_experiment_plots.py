@@ -5,9 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gpbo.textbook.loop import LoopResult
+
+Surrogate = tuple[np.ndarray, np.ndarray]  # its mean and standard deviation on a grid
 
 REGRET_FLOOR = 1e-8  # a log axis has no room for zero
 
@@ -29,40 +32,48 @@ def plot_best_so_far(
     return figure
 
 
+def plot_surrogates(
+    grid: np.ndarray,
+    truth: np.ndarray,
+    Xs: np.ndarray,
+    Ys: np.ndarray,
+    surrogates: Mapping[str, Surrogate],
+) -> Figure:
+    """A panel for each named surrogate of the same evaluations."""
+    size = (7.5, 3.8) if len(surrogates) == 1 else (10, 3.4)
+    figure = plt.figure(figsize=size, layout="constrained")
+    panels = figure.subplots(1, len(surrogates), sharey=True, squeeze=False)[0]
+    for axes, (title, surrogate) in zip(panels, surrogates.items(), strict=True):
+        _draw_surrogate(axes, grid, truth, Xs[0], Ys, surrogate)
+        axes.set(title=title, xlabel="x")
+    panels[0].set_ylabel("objective")
+    return _with_legend_below(figure, panels[0])
+
+
 def plot_steps(
     grid: np.ndarray,
     truth: np.ndarray,
-    run: LoopResult,
-    surrogate: Callable[[int], tuple[np.ndarray, np.ndarray]],
+    Xs: np.ndarray,
+    Ys: np.ndarray,
+    surrogates: Mapping[int, Surrogate],
     acquisition: Callable[..., np.ndarray],
-    steps: Sequence[int],
 ) -> Figure:
-    """The surrogate after some numbers of evaluations, above the acquisition that it implies.
-
-    `surrogate(n)` is the mean and standard deviation on the grid after n evaluations.
-    """
-    _, _, Ys, (xs,) = run
-    figure, panels = plt.subplots(
-        2, len(steps), figsize=(10, 4.6), height_ratios=[2.2, 1], sharex=True, layout="constrained"
+    """The surrogate after some numbers of evaluations, above the acquisition that it implies."""
+    figure = plt.figure(figsize=(10, 4.6), layout="constrained")
+    tops, bottoms = figure.subplots(
+        2, len(surrogates), height_ratios=[2.2, 1], sharex=True, squeeze=False
     )
-    for n, (top, bottom) in zip(steps, panels.reshape(2, -1).T, strict=True):
-        mean, stdev = surrogate(n)
-        band = (mean - 2 * stdev, mean + 2 * stdev)
-        top.plot(grid, truth, color="blue", label="objective")
-        top.plot(grid, mean, color="red", label="predicted mean")
-        top.fill_between(grid, *band, color="lightblue", label="± 2 standard deviations")
-        top.plot(xs[:n], Ys[:n], "o", color="blue", label="evaluations")
-        top.axvline(xs[n], color="black", linestyle=":", label="next point")
+    for top, bottom, (n, surrogate) in zip(tops, bottoms, surrogates.items(), strict=True):
+        _draw_surrogate(top, grid, truth, Xs[0, :n], Ys[:n], surrogate)
+        top.axvline(Xs[0, n], color="black", linestyle=":", label="next point")
         top.set_title(f"After {n} evaluations")
-        top.sharey(panels.flat[0])
-        bottom.plot(grid, acquisition(Ys[:n].min(), mean, stdev), color="darkgreen")
-        bottom.axvline(xs[n], color="black", linestyle=":")
+        top.sharey(tops[0])
+        bottom.plot(grid, acquisition(Ys[:n].min(), *surrogate), color="darkgreen")
+        bottom.axvline(Xs[0, n], color="black", linestyle=":")
         bottom.set_xlabel("x")
-    panels.flat[0].set_ylabel("objective")
-    panels.flat[len(steps)].set_ylabel("acquisition")
-    handles, labels = panels.flat[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
-    return figure
+    tops[0].set_ylabel("objective")
+    bottoms[0].set_ylabel("acquisition")
+    return _with_legend_below(figure, tops[0])
 
 
 def plot_sweep(sweep: Mapping[float, Sequence[LoopResult]], name: str, minimum: float) -> Figure:
@@ -93,4 +104,26 @@ def plot_time_shares(seconds: pd.DataFrame) -> Figure:
     (100 * seconds.div(seconds.sum(axis="columns"), axis="index")).plot.barh(ax=axes, stacked=True)
     axes.set(xlabel="share of wall time, once compiled (%)", xlim=(0, 100))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    return figure
+
+
+def _draw_surrogate(
+    axes: Axes,
+    grid: np.ndarray,
+    truth: np.ndarray,
+    xs: np.ndarray,
+    Ys: np.ndarray,
+    surrogate: Surrogate,
+) -> None:
+    mean, stdev = surrogate
+    band = (mean - 2 * stdev, mean + 2 * stdev)
+    axes.plot(grid, truth, color="blue", label="objective")
+    axes.plot(grid, mean, color="red", label="predicted mean")
+    axes.fill_between(grid, *band, color="lightblue", label="± 2 standard deviations")
+    axes.plot(xs, Ys, "o", color="blue", label="evaluations")
+
+
+def _with_legend_below(figure: Figure, axes: Axes) -> Figure:
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     return figure
