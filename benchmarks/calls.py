@@ -34,6 +34,9 @@ def of_model(kind: str, n: int) -> dict[str, float]:
                 "the same again": lambda: model.predict(X[1:2]),
                 "predict_interval": lambda: model.predict_interval(X),
                 "sample_y": lambda: model.sample_y(X[:300], 100),
+                "predict_cdf": lambda: model.predict_cdf(X, 1.0),
+                "predict_total": lambda: model.predict_total(X),
+                "effects": model.effects,
                 "loo": model.loo,
                 "relevance_": lambda: model.relevance_,
                 "description_": lambda: model.description_,
@@ -44,6 +47,7 @@ def of_model(kind: str, n: int) -> dict[str, float]:
                 "plot_effect": lambda: gp_plots.plot_effect(model, X.columns[0]),
                 "plot_calibration": lambda: gp_plots.plot_calibration(model),
                 "plot_components": lambda: gp_plots.plot_components(model),
+                "partial_fit, 10 rows": lambda: model.partial_fit(X[:10], y[:10]),
             }
         )
 

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
         ("series.foundation --smoke", "M3 yearly"),
         ("series.many --tables smoke", "one by one"),
         ("tables.counts --smoke", "ordinal::wine"),
+        ("tables.questions --smoke", "partial_fit"),
         ("series.long --smoke", "noise found"),
         ("tables.large --sizes 60", "gpbo, 60"),
         ("first_answer --smoke", "s filled"),

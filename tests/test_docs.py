@@ -30,6 +30,11 @@ CLAIMS = {
         "np.diff(robust.predict(X[::119], return_std=True)[1]) > 0.1",
         "loans.predict(X).mean() < 0 and returns.mean() < 0 and not len(loans.outliers_)",
     ],
+    "questions.md": [
+        "effects['low']['heat'] < 0 < effects['high']['heat']",
+        "1.8 < effects['effect']['dose'] < 2.2",
+        "helped[:, 0].mean() < alone[:, 0].mean() / 2 and 'new groups' in scores['question']",
+    ],
     "regression.md": ["model.score(X, y) > 0.95"],
     "saving.md": ["np.allclose(loaded.predict(X), model.predict(X))"],
     "studies.md": ["abs(mean[0] - np.sin(1)) < 0.1", "y_best < -1.28 and Xs.shape == (1, 20)"],
