@@ -31,7 +31,7 @@ class Trial:
         status: "pending", "done", "stopped" (early, by its learning curve), "failed" (the point is
             to blame, and the model learns from it) or "cancelled" (it is not, and is ignored).
         value: the objective's value if the trial is done and there is one objective, else None.
-        outcomes: the numbers by name, if the result was a dict.
+        outcomes: the numbers by name, if the result, or until then the latest step, was a dict.
         curve: the objective after each step, if it was yielded or reported.
         stop_advised: whether the latest `Study.report` advised stopping it.
         block: the day or the batch that it was run in, if that was given.

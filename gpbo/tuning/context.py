@@ -1,6 +1,6 @@
 """What a study knows beside each result's point and value: blocks, curves and earlier studies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,14 +23,24 @@ class Curves(NamedTuple):
 
     @classmethod
     def of(
-        cls, curves: Sequence[Sequence[float]], is_stopped: np.ndarray, horizon: int | None = None
+        cls, curves: Sequence[Sequence[float]], is_stopped: np.ndarray, max_steps: int | None = None
     ) -> "Curves":
-        """Without a horizon, the longest curve gives it."""
-        horizon = horizon or max(map(len, curves))
+        """The horizon is the longest curve, up to `max_steps`, which stands in until one ends."""
+        horizon = max(map(len, curves))
+        if max_steps is not None:
+            has_ended = any(len(it) for it, cut in zip(curves, is_stopped, strict=True) if not cut)
+            horizon = min(horizon, max_steps) if has_ended else max_steps
         steps, found = checkpoints(horizon), []
         for curve, is_cut in zip(curves, is_stopped, strict=True):
             found.append(readings(curve if is_cut else curve[:-1], steps))  # the last is the value
         return cls(horizon, np.array(found), is_stopped)
+
+    @property
+    def is_telling(self) -> np.ndarray:
+        """For each checkpoint, whether curves have numbers by then, so that none is a bad sign."""
+        has_number = np.isfinite(self.readings)
+        has_later = np.logical_or.accumulate(has_number[:, ::-1], axis=1)[:, ::-1]
+        return has_number.any(axis=0) & (has_number == has_later).all(axis=0)
 
 
 class Related(NamedTuple):
@@ -59,7 +69,7 @@ class Context(NamedTuple):
         sign = goal.sign(goal.names[0])
         losses = [sign * np.array(t.curve if t.status != "failed" else ()) for t in finished]
         is_stopped = np.array([trial.status == "stopped" for trial in finished], bool)
-        if is_stopped.any() or (goal.is_lone_extreme and any(len(it) > 1 for it in losses)):
+        if is_stopped.any() or (not goal.has_several and any(len(it) > 1 for it in losses)):
             curves = Curves.of(losses, is_stopped, settings.max_steps)
         return cls(blocks, curves, earlier)
 
@@ -95,12 +105,20 @@ def related(earlier: Sequence[Earlier], space: Space, goal: Goal) -> tuple[Relat
     return tuple(found)
 
 
-def with_stand_ins(losses: np.ndarray, is_stopped: np.ndarray, last: np.ndarray) -> np.ndarray:
+def with_stand_ins(
+    losses: np.ndarray,
+    is_stopped: np.ndarray,
+    last: np.ndarray,
+    score: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> np.ndarray:
     """(n, outcomes) losses in which a stopped trial counts as its `last` one, if it has any.
 
-    That may flatter it, so it is no better than the median of the others. This serves to rank
-    results; a model that is given the curves does not take it for a value.
+    That may flatter it, so its `score` is no better than the median of the others. This serves to
+    rank results; a model that is given the curves does not take it for a value.
     """
     losses, whole = losses.copy(), losses[~is_stopped & np.isfinite(losses[:, 0]), 0]
-    losses[is_stopped, 0] = np.maximum(last, np.median(whole) if whole.size else -np.inf)
+    if whole.size:
+        median = whole[np.argsort(score(whole))[whole.size // 2]]
+        last = np.where(score(last) < score(median), median, last)
+    losses[is_stopped, 0] = last
     return losses

@@ -35,14 +35,14 @@ class Boundary(NamedTuple):
     """When to stop one trial. It is all of the model that the trial's worker needs.
 
     At checkpoint k, the model's forecast of the trial's end is a weighted sum of the warped
-    readings so far, plus a constant. The trial is stopped if that sum is above limit k.
+    readings so far, plus a constant. The trial is stopped if that sum is outside its limits.
     """
 
     steps: np.ndarray  # the checkpoints
     horizon: int
     warp: np.ndarray  # (2, knots): rising losses, and their warped values
     weights: np.ndarray  # (checkpoints, checkpoints), lower triangular
-    limits: np.ndarray
+    limits: np.ndarray  # (checkpoints, 2): low and high
     sign: int = 1  # which makes losses of the curve's values
 
     def is_crossed(self, curve: Sequence[float]) -> bool:
@@ -52,4 +52,5 @@ class Boundary(NamedTuple):
             return False
         losses = self.sign * readings(curve, self.steps[:count])
         warped = np.interp(np.nan_to_num(losses, nan=np.inf), *self.warp)
-        return bool(self.weights[count - 1, :count] @ warped > self.limits[count - 1])
+        low, high = self.limits[count - 1]
+        return not low <= self.weights[count - 1, :count] @ warped <= high

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,7 +111,7 @@ class Proposer:
         """When to stop a trial, by the results as last read; None if it is to run to its end."""
         space, settings, trials = self._storage.space, self._storage.settings, self._storage.trials
         goal = settings.goal
-        if not goal.is_lone_extreme or not any(t.curve for t in trials if t.status == "done"):
+        if goal.has_several or not any(t.curve for t in trials if t.status == "done"):
             return None
         with self._lock, ctrl_c(hold=True):
             suggester, X, y = self._results(space, settings, trials)
@@ -133,7 +134,8 @@ class Proposer:
         context, losses = Context.of(finished, settings, self._earlier), goal.losses(finished)
         if (is_stopped := context.is_stopped(len(X))).any():
             last = np.array([trial.curve[-1] for trial in finished if trial.status == "stopped"])
-            losses = with_stand_ins(losses, is_stopped, goal.sign(goal.names[0]) * last)
+            sign, score = goal.sign(goal.names[0]), partial(goal.score, goal.names[0])
+            losses = with_stand_ins(losses, is_stopped, sign * last, score)
         return informed(self._suggester, context), X, losses[:, 0] if goal.is_plain else losses
 
     def _encode(self, trials: list[Trial]) -> tuple[list[Trial], np.ndarray]:

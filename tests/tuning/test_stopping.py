@@ -40,7 +40,7 @@ class AboveOne(RandomSuggester):
 
     def boundary(self, X, y, row):
         line = np.array([[-9.0, 9.0]] * 2)
-        return Boundary(np.array([2]), STEPS, line, np.ones((1, 1)), np.ones(1))
+        return Boundary(np.array([2]), STEPS, line, np.ones((1, 1)), np.array([[-np.inf, 1]]))
 
 
 def test_bad_trials_are_stopped_and_closed_and_the_optimum_is_still_found(tmp_path):
@@ -132,6 +132,42 @@ def test_divergence_fails_a_trial_at_once_but_a_start_without_numbers_does_not()
     curves = iter([[1.0, math.inf, 0.0], [math.nan, math.nan, 3.0]])
     first, second = tuned(lambda params: iter(next(curves)), 2).trials
     assert (first.status, first.curve, second.value) == ("failed", [1, math.inf], 3)
+
+
+@pytest.mark.parametrize("blank", [math.nan, math.inf])
+def test_curves_that_all_begin_without_numbers_are_judged_once_they_have_some(blank):
+    study = tuned(lambda p: (blank if k < 3 else loss for k, loss in enumerate(train(p))), 20)
+    assert set(statuses(study)) == {"done", "stopped"} and study.best_value < 0.01
+
+
+def test_a_hint_of_too_many_steps_does_no_harm():
+    assert statuses(tuned(train, 12, max_steps=1000)) == statuses(tuned(train, 12))
+
+
+def test_trials_that_will_miss_a_target_on_either_side_are_stopped():
+    def growth(params):
+        final = 60 + 100 * params["x"] ** 2 + 30 * params["y"]
+        return (final * step / (step + 2) * (STEPS + 2) / STEPS for step in range(1, STEPS + 1))
+
+    study = tuned(growth, 20, direction=120, start=[{"x": 0.7, "y": 0.5}])
+    ends = [[*growth(t.params)][-1] for t in study.trials if t.status == "stopped"]
+    assert min(ends) < 120 < max(ends) and study.best_value == pytest.approx(120, abs=0.5)
+
+
+def test_with_several_objectives_no_trial_is_stopped():
+    def both(params):
+        return ({"loss": loss, "size": params["x"]} for loss in train(params))
+
+    study = tuned(both, 8, direction={"loss": "minimize", "size": "minimize"})
+    assert steps_taken(study) == 8 * STEPS
+
+
+def test_by_hand_a_trial_ends_with_all_the_outcomes_of_its_last_step(tmp_path):
+    options = {"direction": {"loss": "minimize"}, "limits": {"ms": (None, 5)}}
+    study = Study(SQUARE, path=tmp_path / "a.db", **options)
+    study.report(study.ask(), {"loss": 0.5, "ms": 2})
+    assert Study(SQUARE, **options).add_frame(study.to_frame()) == []  # a step is no result
+    assert Study.load(tmp_path / "a.db").tell(0).outcomes == {"loss": 0.5, "ms": 2}
 
 
 def test_an_exception_fails_the_trial_and_keeps_its_steps():

@@ -191,7 +191,10 @@ def to_frame(trials: list[Trial], space: Space, goal: Goal, has_rule: bool) -> "
         if name == "value" and name in goal.objectives:
             columns[name] = pd.Series(goal.values(trials, name), dtype=float)
         else:
-            measured = [trial.outcomes.get(name, goal.measured(trial, name)) for trial in trials]
+            measured = [  # those of a pending trial are only its latest step
+                trial.outcomes.get(name, goal.measured(trial, name)) if trial.is_finished else None
+                for trial in trials
+            ]
             header = _unlike(name, columns | settings, "outcome_")
             columns[header] = pd.Series(measured, dtype=float)
     columns |= settings

@@ -55,7 +55,10 @@ class ByHand:
         with self._storage.writing():
             curve = [*(running := self._pending(trial)).curve, step]
             advice = has_diverged(curve) or (boundary is not None and boundary.is_crossed(curve))
-            self._storage.save(replace(running, curve=curve, stop_advised=advice))
+            outcomes = result if isinstance(result, dict) else {}
+            self._storage.save(
+                replace(running, curve=curve, outcomes=outcomes, stop_advised=advice)
+            )
         return advice
 
     def tell(
@@ -74,7 +77,7 @@ class ByHand:
                     f"Trial {told.number} has reported no step. Give its value, as one number or "
                     "a dict of them, or cancel it."
                 )
-            result = told.curve[-1] if result is None else result
+            result = (told.outcomes or told.curve[-1]) if result is None else result
             stopped = told.stop_advised if stopped is None else stopped
             if not stopped:
                 goal.require(result)

@@ -14,6 +14,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 from scipy.stats import norm
 
+from gpbo.tuning.context import Curves
 from gpbo.tuning.curves import Boundary, checkpoints
 from gpbo.tuning.model.in_context import LEAD, TRIAL
 from gpbo.tuning.model.surrogate import Surrogate
@@ -23,6 +24,31 @@ SETUP_STEPS = 3.0  # what starting a trial costs, which also uses up one of n_tr
 _GRID = np.linspace(-6, 6, 97)  # forecasts, in standard deviations of all their movement
 _N_KNOTS = 65
 _LOG_PRICES = -60.0, 10.0
+
+
+class Record(NamedTuple):
+    """What a trial must beat, in warped units: the lowest end, or the least miss of a target."""
+
+    best: float
+    target: float | None = None
+
+    @property
+    def beaten_between(self) -> tuple[float, float]:
+        """The ends that would beat it."""
+        if self.target is None:
+            return -np.inf, self.best
+        return self.target - self.best, self.target + self.best
+
+    def expected_improvement(self, mean: np.ndarray, std: float) -> np.ndarray:
+        """Around a target, the improvement is a tent: a second difference of three ramps."""
+
+        def ramp(room: np.ndarray) -> np.ndarray:
+            return std * norm.pdf(room / std) + room * ndtr(room / std)
+
+        if self.target is None:
+            return ramp(self.best - mean)
+        miss = np.abs(mean - self.target)
+        return ramp(self.best - miss) - 2 * ramp(-miss) + ramp(-self.best - miss)
 
 
 class Prospect(NamedTuple):
@@ -38,12 +64,13 @@ class Prospect(NamedTuple):
 
     @classmethod
     def at(
-        cls, surrogate: Surrogate, point: np.ndarray, tags: int, horizon: int, best: float
+        cls, surrogate: Surrogate, point: np.ndarray, tags: int, curves: Curves, record: Record
     ) -> "Prospect":
         """`point` has its tags from that column on."""
-        steps = checkpoints(horizon)
+        steps = checkpoints(curves.horizon)[curves.is_telling]
+        leads = np.arange(len(curves.is_telling), 0, -1)[curves.is_telling]
         inputs = np.tile(point, (len(steps) + 1, 1))
-        inputs[:, tags + TRIAL], inputs[:, tags + LEAD] = np.inf, np.arange(len(steps), -1, -1)
+        inputs[:, tags + TRIAL], inputs[:, tags + LEAD] = np.inf, np.r_[leads, 0]
         mean, covariance = surrogate.mean_at(inputs), surrogate.conditioned.covariance(inputs)
         noise = surrogate.gp.noise.variance + 1e-8 * covariance.max()
         root = np.linalg.cholesky(covariance + noise * np.eye(len(inputs)))
@@ -52,15 +79,14 @@ class Prospect(NamedTuple):
 
         forecasts = mean[-1] + _GRID * np.linalg.norm(root[-1])
         edges = np.r_[-np.inf, (forecasts[:-1] + forecasts[1:]) / 2, np.inf] - forecasts[:, None]
-        z = (best - forecasts) / unknown
         return cls(
             mean[-1],
             mean[:-1],
             np.cumsum(sizes[:, None] * whitening, axis=0),
             forecasts,
             np.diff(ndtr(edges / (np.abs(sizes)[:, None, None] + 1e-300))),
-            unknown * (norm.pdf(z) + z * ndtr(z)),
-            np.diff(np.r_[-SETUP_STEPS, steps, horizon]),
+            record.expected_improvement(forecasts, unknown),
+            np.diff(np.r_[-SETUP_STEPS, steps, curves.horizon]),
         )
 
     def worth(self, price: float) -> list[np.ndarray]:
@@ -81,20 +107,21 @@ class Prospect(NamedTuple):
 
 
 def boundary_at(
-    surrogate: Surrogate, points: np.ndarray, tags: int, horizon: int, best: float
+    surrogate: Surrogate, points: np.ndarray, tags: int, curves: Curves, record: Record
 ) -> Boundary:
     """For a trial at the first of two points. The second is the most promising, and may be it.
 
-    A trial that is expected to beat the `best` always goes on: once stopped, it could not be it.
+    A trial that is expected to beat the record always goes on: once stopped, it could not.
     """
-    own, rival = (Prospect.at(surrogate, point, tags, horizon, best) for point in points)
-    price = rival.gittins_index()
-    highest = [own.forecasts.max(where=it > 0, initial=best) for it in own.worth(price)[1:]]
-    limits = highest + own.weights @ own.expected - own.start
+    own, rival = (Prospect.at(surrogate, point, tags, curves, record) for point in points)
+    worthwhile = [own.forecasts[it > 0] for it in own.worth(rival.gittins_index())[1:]]
+    low, high = record.beaten_between
+    limits = np.array([[it.min(initial=low), it.max(initial=high)] for it in worthwhile])
+    limits += (own.weights @ own.expected - own.start)[:, None]
 
     warp = surrogate.gp.warp
-    low, high = warp.apply(np.arange(2.0))
-    seen = warp.invert(np.linspace(low, high, _N_KNOTS))
+    seen = warp.invert(np.linspace(*warp.apply(np.arange(2.0)), num=_N_KNOTS))
     u = np.r_[-1e3, seen, 2]  # a reading far above all others says no more than that it is bad
     knots = np.array([surrogate.units.from_unit(u), extended(warp, u)])
-    return Boundary(checkpoints(horizon), horizon, knots, own.weights, limits)
+    steps = checkpoints(curves.horizon)[curves.is_telling]
+    return Boundary(steps, curves.horizon, knots, own.weights, limits)

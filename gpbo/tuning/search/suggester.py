@@ -18,7 +18,7 @@ from gpbo.tuning.search.acquisition import Acquisition, log_ei_acquisition, revi
 from gpbo.tuning.search.basins import Explorer
 from gpbo.tuning.search.inner_search import InnerSearch
 from gpbo.tuning.search.modeller import Modeller
-from gpbo.tuning.search.stopping import boundary_at
+from gpbo.tuning.search.stopping import Record, boundary_at
 from gpbo.tuning.space.domain import NONE_ADMITTED, Domain, Rule
 from gpbo.tuning.space.encoding import Params, Space
 
@@ -87,7 +87,7 @@ class Suggester:
     def boundary(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> Boundary | None:
         """When to stop a trial at this row, given the results; None without a best and a scale."""
         Y, curves = y.reshape(len(X), len(self._goal.names)), self._context.curves
-        if curves is None or not self._has_values(Y) or not np.isfinite(curves.readings).any():
+        if curves is None or not self._has_values(Y) or not curves.is_telling.any():
             return None
         with tuner_settings():
             posteriors, leads = self._modeller.posteriors(self._domain, X, Y, X[:0], self._context)
@@ -96,8 +96,11 @@ class Suggester:
             rng = np.random.default_rng(self._seed)
             rival = _DEFAULT_SEARCH.promising_row(self._domain, posteriors, leads, row, rng)
             points = posteriors.extent.points(np.array([row, rival]))
-            tags, best = len(choices_of(self._space)), float(np.asarray(posteriors.incumbent))
-            return boundary_at(leads.surrogate, points, tags, curves.horizon, best)
+            target = None if posteriors.targets is None else posteriors.targets[0]
+            record = Record(float(np.asarray(posteriors.incumbent)), target)
+            return boundary_at(
+                leads.surrogate, points, len(choices_of(self._space)), curves, record
+            )
 
     def suggest(
         self, X: np.ndarray, y: np.ndarray, pending: np.ndarray, number: int
