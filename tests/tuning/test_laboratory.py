@@ -213,6 +213,12 @@ def test_a_reversed_or_unrelated_study_does_not_mislead(other):
     assert tuned(bowl, 18, earlier=[sampled(other)]).best_value < 1e-3
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_first_batch_has_a_good_point_whichever_way_an_earlier_study_runs(sign):
+    study = Study(SQUARE, seed=0, earlier=[sampled(lambda params: sign * bowl(params))])
+    assert min(bowl(trial.params) for trial in study.ask_batch(2)) < 0.02
+
+
 def test_a_good_guess_is_made_use_of():
     space = {name: Real(0, 1) for name in "abcdef"}
 

@@ -157,8 +157,10 @@ class Suggester:
         score, is_early = partial(self._goal.score, self._goal.names[0]), len(tried) < self._n_start
         studies = [study for study in self._context.earlier if study.outcome == 0]
         if studies and len(tried) < start.FROM_EARLIER:
-            _, rows, losses = studies[len(tried) % len(studies)]
-            if len(rows := start.from_earlier(domain, rows, score(losses), tried)):
+            # The second is a negative control: it shows whether, and which way, results follow.
+            _, rows, losses = studies[max(len(tried) - 1, 0) % len(studies)]
+            scores = -score(losses) if len(tried) == 1 else score(losses)
+            if len(rows := start.from_earlier(domain, rows, scores, tried)):
                 return rows
         if space.is_table:
             return start.by_new_levels(space, domain.draw(DRAWS, rng, tried), tried)
