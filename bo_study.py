@@ -105,7 +105,8 @@ class Study:
         seed = None if seed is None else whole_number("seed", seed, least=0)
         stored = None
         if earlier is not None:
-            studies = [earlier] if isinstance(earlier, Study | str | os.PathLike) else earlier
+            is_one = isinstance(earlier, Study | str | os.PathLike) or hasattr(earlier, "keys")
+            studies: Any = [earlier] if is_one else earlier
             stored = [read_earlier(it._storage if isinstance(it, Study) else it) for it in studies]
         options = Options(seed, allowed, limits, noise_std, outcome_range, max_steps, stored)
         storage = open_study(path, space, direction, options, start)

@@ -193,11 +193,15 @@ def _as_number(value: Any, what: str) -> float:
 
 def as_block(block: Any) -> str | int | None:
     """The name of a day or a batch, as it will come back from storage. A date becomes text."""
+    if isinstance(block, np.datetime64):
+        block = block.astype("datetime64[us]").item()
+    if isinstance(block, str | date | float | None) and (block != block or block in (None, "")):
+        return None  # a blank cell, which pandas reads as NaN or NaT
+    if isinstance(block, str | date):
+        return str(block).removesuffix(" 00:00:00")
     if isinstance(block, numbers.Real) and float(block).is_integer():
-        return int(float(block))  # one empty row makes pandas read 7 as 7.0
-    if not isinstance(block, str | date | np.datetime64 | None):
-        raise TypeError(f"block must be a string, a whole number or a date, not {block!r}.")
-    return None if block is None else str(block).removesuffix(" 00:00:00")
+        return int(unwrapped(block))  # one empty row makes pandas read 7 as 7.0
+    raise TypeError(f"block must be a string, a whole number or a date, not {block!r}.")
 
 
 def as_info(info: Any) -> Any:

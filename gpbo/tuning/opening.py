@@ -47,7 +47,10 @@ class Options(NamedTuple):
 def read_earlier(study: Any) -> Storage:
     """An earlier study as it is now, from its storage or its path."""
     if not isinstance(study, Storage | str | os.PathLike):
-        raise TypeError(f"earlier takes a list of studies or of their paths, not {study!r}.")
+        raise TypeError(
+            f"earlier takes a list of studies or of their paths, not a {type(study).__name__}. "
+            "For a table, first give it to another study with add_frame."
+        )
     storage = study if isinstance(study, Storage) else Storage(study)
     storage.refresh()
     return storage

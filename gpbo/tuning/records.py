@@ -241,9 +241,11 @@ class Records:
     def _repeated(self, known: Trial, entry: Entry) -> Trial:
         if conflict := self._conflict(known, entry):
             notify(f"Nothing was added. {conflict}")
-        elif (trial := keys.completed(known, entry.result, self._storage.goal)) is not known:
-            return self._storage.save(trial)
-        return known.detached()
+            return known.detached()
+        trial = keys.completed(known, entry.result, self._storage.goal)
+        if trial.block is None and entry.block is not None:
+            trial = replace(trial, block=entry.block)
+        return known.detached() if trial is known else self._storage.save(trial)
 
 
 def _is_among(params: Mapping[str, Any], points: list[Params]) -> bool:

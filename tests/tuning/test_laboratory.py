@@ -146,6 +146,27 @@ def test_blocks_are_stored_read_from_a_table_and_corrected(tmp_path):
         study.add({"x": 0, "y": 0}, 1, block=["a"])
 
 
+def test_a_sheet_that_is_added_again_gives_blocks_to_the_trials_that_have_none():
+    study = Study(SQUARE)
+    sheet = pd.DataFrame({"x": [0.1, 0.2], "y": 0, "value": 1, "run": [1, 2], "day": ["a", "b"]})
+    study.add_frame(sheet, key="run")
+    study.correct(0, block="c")
+    assert [t.block for t in study.add_frame(sheet, key="run", block="day")] == ["c", "b"]
+
+
+def test_a_day_is_one_block_however_it_is_typed_and_a_blank_is_none():
+    study, day = Study(SQUARE), "2024-05-06"
+    days = [day, pd.Timestamp(day), np.datetime64(day), np.datetime64(day, "ns")]
+    blanks = [None, "", np.nan, pd.NaT, np.datetime64("NaT", "ns")]
+    blocks = [study.add({"x": 0, "y": 0}, 1, block=it).block for it in days + blanks]
+    assert blocks == [day] * len(days) + [None] * len(blanks)
+
+
+def test_a_given_value_that_the_rule_refuses_is_named():
+    with pytest.raises(ValueError, match=r"at \{'x': 0.7"):
+        Study(SQUARE, allowed=lambda params: params["x"] < 0.5).ask(fixed={"x": 0.7})
+
+
 @pytest.mark.parametrize("noise_std", [None, 8])
 def test_reports_stay_within_the_outcome_range(noise_std, tmp_path, capsys):
     options = {"direction": "maximize", "noise_std": noise_std, "path": tmp_path / "a.db"}
@@ -170,6 +191,7 @@ def test_reports_stay_within_the_outcome_range(noise_std, tmp_path, capsys):
         ({"direction": 3, "acquisition": max}, "a value to hit"),
         ({"max_steps": 0}, "max_steps"),
         ({"earlier": [3]}, "list of studies"),
+        ({"earlier": pd.DataFrame({"x": [0.5]})}, "list of studies"),
         ({"earlier": [Study(SQUARE)]}, "two different results"),
         ({"earlier": [Study({"z": Real(0, 1)})]}, "share parameters"),
     ],

@@ -101,6 +101,11 @@ class Domain:
         if len(pool) < POOL_SIZE:
             known = self.space.snap(known)
             pool = np.vstack([pool, known[self.admits(known)]])
+        if not len(pool) and self.space.held:
+            raise ValueError(
+                f"The rule `allowed` admits none of {MOST_JUDGED:,} random points at "
+                f"{self.space.held}. Fix other values."
+            )
         if not len(pool):
             raise ValueError(NONE_ADMITTED)
         # The fewer are known, the nearer to one of them the next must be sought.
