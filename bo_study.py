@@ -32,6 +32,7 @@ from gpbo.tuning.reports import frames, results
 from gpbo.tuning.reports.advice import Adviser
 from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.running.by_hand import ByHand
+from gpbo.tuning.running.claims import as_they_stand
 from gpbo.tuning.running.evaluation import Objective
 from gpbo.tuning.running.run import Run, progress_report
 from gpbo.tuning.running.workers import choose_workers
@@ -147,7 +148,7 @@ class Study:
         self._use(Storage.restored(saved[0]), *saved[1:])
 
     def __repr__(self) -> str:
-        trials, goal = self._storage.refresh(), self._storage.goal
+        trials, goal = as_they_stand(self._storage), self._storage.goal
         return f"<Study to {results.aims(goal)}: {results.summary(trials, goal)}>"
 
     def optimize(
@@ -369,12 +370,12 @@ class Study:
     @property
     def trials(self) -> list[Trial]:
         """Every trial, by number."""
-        return [trial.detached() for trial in self._storage.refresh()]
+        return [trial.detached() for trial in as_they_stand(self._storage)]
 
     @property
     def pending(self) -> list[Trial]:
         """The trials that await a result."""
-        return [t.detached() for t in self._storage.refresh() if t.status == "pending"]
+        return [t.detached() for t in as_they_stand(self._storage) if t.status == "pending"]
 
     @property
     def best_trial(self) -> Trial:

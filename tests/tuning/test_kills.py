@@ -42,6 +42,20 @@ def test_the_same_call_finishes_a_killed_study_with_the_real_model(scripts):
     assert sorted(os.listdir()) == ["calls", "study.db"]
 
 
+def test_a_trial_runs_only_while_its_process_lives_and_looking_hides_no_death(scripts):
+    process = scripts.start("""
+        minimize(lambda params: [log("calls", 1), time.sleep(999)], LINE, 1, path="study.db")
+    """)
+    wait_until(lambda: logged("calls"))
+    study = Study.load("study.db")
+    assert study.trials[0].is_running and "1 running" in repr(study)
+    process.kill()
+    process.wait()
+    assert study.pending[0].is_waiting and not study.trials[0].is_running
+    assert "running" not in repr(study) and "running" not in study.to_frame()
+    assert minimize(lambda params: 0, LINE, 1, path="study.db").trials[0].deaths == 1
+
+
 def test_a_killed_study_keeps_its_queue_outcomes_and_limits(scripts):
     script = """
         def objective(params):

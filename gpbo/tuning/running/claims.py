@@ -52,12 +52,12 @@ class Claims:
     def held(self) -> Iterator[None]:
         """Show life, and at the end hand back unfinished trials with nothing held against them."""
         with ExitStack() as stack:
-            # Locks are taken and tested only while writing, so none is seen before it is held.
+            # Runs take and seek locks only while writing, so none is seen before it is held.
             with self._storage.writing(), ctrl_c(hold=True):
                 _OWNERS_HERE.add(self._owner)
                 stack.callback(_OWNERS_HERE.discard, self._owner)
                 if self._storage.path is not None:
-                    file = Path(f"{self._storage.path}-{self._owner}.lock")
+                    file = _lock_file(self._storage.path, self._owner)
                     stack.callback(_remove, file)
                     stack.enter_context(_lock(file))
             stack.callback(self._free_trials, own=True)
@@ -140,6 +140,29 @@ class Claims:
                     self._storage.save(_after_death(trial) if died else replace(trial, owner=None))
         for file in killed.values():
             _remove(file)
+
+
+def as_they_stand(storage: Storage) -> list[Trial]:
+    """The trials now, with no owner that has died. The next run stores that."""
+    trials = storage.refresh()
+    owners = {trial.owner for trial in trials if trial.owner is not None} - _OWNERS_HERE
+    dead = {owner for owner in owners if not _is_alive(storage.path, owner)}
+    return [replace(trial, owner=None) if trial.owner in dead else trial for trial in trials]
+
+
+def _is_alive(path: Path | None, owner: str) -> bool:
+    """Of an owner that a trial names, and whose lock therefore was taken before."""
+    if path is None or not (file := _lock_file(path, owner)).exists():
+        return False
+    if _is_locked(file):
+        return True
+    with suppress(OSError):  # testing it deletes it on Windows, but it is the record of a death
+        file.touch()
+    return False
+
+
+def _lock_file(path: Path, owner: str) -> Path:
+    return Path(f"{path}-{owner}.lock")
 
 
 def _lock(file: Path) -> BaseFileLock:

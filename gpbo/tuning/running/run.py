@@ -15,7 +15,7 @@ from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.console import notify
 from gpbo.tuning.proposer import Proposer
 from gpbo.tuning.reports import results
-from gpbo.tuning.running.claims import DEATH_TYPE, Claims
+from gpbo.tuning.running.claims import DEATH_TYPE, Claims, as_they_stand
 from gpbo.tuning.running.evaluation import Evaluation, Job, Objective, PortableObjective
 from gpbo.tuning.running.workers import Workers, is_lost_worker
 from gpbo.tuning.storage.database import Storage, StudyFileError
@@ -220,7 +220,7 @@ def progress_report(
     finished = sum(trial.is_finished for trial in storage.refresh())
     if not all(trial.queued for trial in storage.trials) and (enabled or storage.path is not None):
         left = "" if n_trials is None else f"; {max(n_trials - finished, 0)} left to run"
-        summary = results.summary(storage.trials, storage.goal)
+        summary = results.summary(as_they_stand(storage), storage.goal)
         notify(f"Resuming {storage.name}: {summary}{left}.")
     errors_shown: set[str | None] = {None, DEATH_TYPE}
 
