@@ -10,7 +10,6 @@ study.recommend()
 """
 
 import copy
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
@@ -22,8 +21,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from bo_space import Parameter, Params, Space
 from bo_trial import Trial, as_block, as_info, as_result, unwrapped
+from gpbo.tuning import space_updates
 from gpbo.tuning.arguments import check_run, whole_number
-from gpbo.tuning.console import notify
 from gpbo.tuning.goal import Direction, Ends, Goal, Limits, NoiseStd
 from gpbo.tuning.opening import Options, open_study, read_earlier, revise
 from gpbo.tuning.proposer import Acquisition, MakeSuggester, Proposer, gp_suggester
@@ -34,9 +33,9 @@ from gpbo.tuning.reports.results import Recommendation
 from gpbo.tuning.running.by_hand import ByHand
 from gpbo.tuning.running.claims import as_they_stand
 from gpbo.tuning.running.evaluation import Objective
-from gpbo.tuning.running.run import Run, progress_report
+from gpbo.tuning.running.run import Run
 from gpbo.tuning.running.workers import choose_workers
-from gpbo.tuning.space.domain import Rule, fits
+from gpbo.tuning.space.domain import Rule
 from gpbo.tuning.storage.database import Storage, StudyFileError
 
 if TYPE_CHECKING:
@@ -111,10 +110,7 @@ class Study:
             stored = [read_earlier(it._storage if isinstance(it, Study) else it) for it in studies]
         options = Options(seed, allowed, limits, noise_std, outcome_range, max_steps, stored)
         storage = open_study(path, space, direction, options, start)
-        if changes := space.differences(storage.space):
-            notify(f"{storage.name} keeps its updated space: {'; '.join(changes)}.")
-        # Our place among the stored spaces, from where a notebook can replay its updates.
-        self._place = storage.spaces.index(space) if changes else len(storage.spaces) - 1
+        self._place = space_updates.place_of(storage, space)
         self.direction = copy.copy(storage.goal.direction)
         self.seed = storage.settings.seed if seed is None else seed
         self.stop_reason: str | None = None
@@ -188,18 +184,14 @@ class Study:
         if (points := as_points(start, self.space)) or max_steps is not None:
             revise(self._storage, Options(rule=self._proposer.rule, max_steps=max_steps), points)
         self.stop_reason = None
-        budget = math.inf if n_trials is None else n_trials
-        seconds = math.inf if timeout is None else timeout
 
-        def on_trial(trial: Trial) -> bool:
-            show(trial)
+        def should_stop(trial: Trial) -> bool:
             answer = None if callback is None else callback(self, trial.detached())
             return unwrapped(answer) is True  # not just truthy, like the count from file.write
 
-        run = Run(self._storage, self._proposer, workers, objective, budget, seconds, on_trial)
+        run = Run(self._storage, self._proposer, workers, objective, n_trials, timeout, should_stop)
         try:
-            with progress_report(self._storage, n_trials, enabled=progress) as show:
-                self.stop_reason = run.execute()
+            self.stop_reason = run.execute(progress)
         except BaseException as error:
             vars(error)["study"] = self._copy() if isinstance(error, StudyFileError) else self
             if self._storage.path is None:
@@ -312,18 +304,11 @@ class Study:
         """
         if value is None and params is None and info is None and block is None:
             raise TypeError("Nothing to correct. Pass value=, params=, info= or block=.")
+        result = None if value is None else as_result(value)
         with self._storage.writing():
-            old = self._records.find(trial)
-            if old.status == "pending":
-                raise ValueError(f"Trial {old.number} is pending. Give its result with tell.")
-            new = self._records.moved(old, {} if params is None else params)
-            new = replace(new, info=old.info if info is None else as_info(info))
-            new = replace(new, block=old.block if block is None else as_block(block))
-            if value is not None:
-                new = self._storage.goal.amended(new, as_result(value))
-            if repr(vars(new)) != repr(vars(old)):  # by repr, as True == 1 and NaN != NaN
-                new = self._storage.save(replace(new, history=old.remembered().history))
-            return new.detached()
+            return self._records.correct(
+                trial, result, params, info=as_info(info), block=as_block(block)
+            )
 
     def cancel(self, trial: Trial | int) -> Trial:
         """Set a trial aside through no fault of its point. Any result stays in its `history`."""
@@ -335,25 +320,8 @@ class Study:
 
         `fill` gives the value that each new parameter had in the trials so far.
         """
-        space, fill = Space.of(space), fill or {}
-        with self._storage.writing():
-            spaces = self._storage.spaces
-            may_be_replay = space in spaces[self._place + 1 :]
-            if may_be_replay and not all(
-                fits(space, trial.params) or self._records.is_in_dropped_branch(trial, space)
-                for trial in self._storage.trials
-                if trial.status != "cancelled"
-            ):
-                notify(
-                    f"{self._storage.name} keeps its updated space: its trials have other "
-                    "parameters by now. To go back regardless, open it with Study.load."
-                )
-            elif space != self._storage.space:
-                if space not in spaces:
-                    space.check_size()
-                self._records.carry_over(space, fill)
-                self._storage.save_space(space)
-        self._place = spaces.index(space, self._place + 1) if may_be_replay else len(spaces)
+        space = Space.of(space)
+        self._place = space_updates.update(self._storage, self._records, space, fill, self._place)
 
     @property
     def space(self) -> Space:

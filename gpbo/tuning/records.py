@@ -1,4 +1,4 @@
-"""Putting points on record: results from elsewhere, the queue, and a changed space or rule.
+"""Putting points on record: results from elsewhere, corrections, the queue, and a new rule.
 
 Whatever stores a trial is called inside `Storage.writing`.
 """
@@ -28,10 +28,6 @@ class Entry(NamedTuple):
     info: Any = None
     block: str | int | None = None
     row: str = ""
-
-
-class _Misfit(ValueError):
-    """A trial cannot be restated in a new space."""
 
 
 def as_key(key: object) -> str | None:
@@ -101,6 +97,20 @@ class Records:
             self.warn_of([trial := self._placed(trial, params)])
         return trial
 
+    def correct(
+        self, trial: Trial | int, result: Result | None, params: Params | None, **fields: Any
+    ) -> Trial:
+        """Change what is not None, and keep the old version. `fields` are those of the trial."""
+        if (old := self.find(trial)).status == "pending":
+            raise ValueError(f"Trial {old.number} is pending. Give its result with tell.")
+        given = {name: value for name, value in fields.items() if value is not None}
+        new = replace(self.moved(old, {} if params is None else params), **given)
+        if result is not None:
+            new = self._storage.goal.amended(new, result)
+        if repr(vars(new)) != repr(vars(old)):  # by repr, as True == 1 and NaN != NaN
+            new = self._storage.save(replace(new, history=old.remembered().history))
+        return new.detached()
+
     def add(self, entries: Sequence[Entry]) -> list[Trial]:
         """Store results as new trials. An entry with a known key gives that key's trial."""
         goal, new = self._storage.goal, list[Trial]()
@@ -144,58 +154,12 @@ class Records:
     def judge_anew(self) -> None:
         """Store the rule's verdicts."""
         for old, new in self.verdicts_due():
-            self._storage.save(_withdrawn(new, old))
-
-    def carry_over(self, space: Space, fill: Params) -> None:
-        """Restate each trial in a new space, and mark those that it has been narrowed past."""
-        if unknown := [name for name in fill if name not in space]:
-            raise ValueError(f"fill names {unknown}, which the new space does not have.")
-        is_return = space in self._storage.spaces  # often for a while only, so the queue is kept
-        for old in self._storage.trials:
-            try:
-                new = self._judged(self._restated(old, space, fill), space)
-                new = new if is_return else _withdrawn(new, old)
-            except _Misfit as error:
-                if old.status == "cancelled":
-                    continue
-                raise ValueError(
-                    f"Trial {old.number} does not fit the new space: {error} Change the space or "
-                    "cancel the trial. For a new parameter, give its value so far: "
-                    "fill={name: value}."
-                ) from None
-            if repr(vars(new)) != repr(vars(old)):  # by repr, as 1 == 1.0
-                self._storage.save(new)
-
-    def _restated(self, old: Trial, space: Space, fill: Params) -> Trial:
-        filling = {name: value for name, value in fill.items() if name not in old.params}
-        try:
-            if self.is_in_dropped_branch(old, space) and not fits(space, old.params | filling):
-                return replace(old, in_space=False)  # as it was run, for when the branch returns
-            params = space.validate(filling, defaults=old.params)
-        except (TypeError, ValueError) as error:
-            raise _Misfit(error) from None
-        # A result may have overshot the bounds that it was run under, which is no narrowing.
-        spaces = self._storage.spaces[-1:] if old.in_space else self._storage.spaces
-        in_space = all(
-            distance <= _beyond(before, old.params).get(name, 0)
-            for name, distance in space.beyond(params).items()
-            for before in spaces
-        )
-        new = old.remembered() if old.params.keys() - params.keys() else old
-        return replace(new, params=params, in_space=in_space)
-
-    def is_in_dropped_branch(self, trial: Trial, space: Space) -> bool:
-        """Whether the space lacks the trial's value of a parameter that others have depended on."""
-        parents = {name for s in self._storage.spaces for p in s.values() for name in p.when or ()}
-        return any(
-            space[name].beyond(space[name].plain(trial.params[name], name))
-            for name in parents & trial.params.keys() & space.keys()
-        )
+            self._storage.save(withdrawn(new, old))
 
     def verdicts_due(self) -> list[tuple[Trial, Trial]]:
         """Each trial on which the rule disagrees with the stored verdict, before and after."""
         space, trials = self._storage.space, self._storage.trials
-        pairs = ((t, self._judged(t, space)) for t in trials if t.status != "cancelled")
+        pairs = ((t, self.judged(t, space)) for t in trials if t.status != "cancelled")
         return [(old, new) for old, new in pairs if new.allowed != old.allowed]
 
     def _placed(self, trial: Trial, params: Params) -> Trial:
@@ -205,9 +169,10 @@ class Records:
         except ValueError as error:
             raise ValueError(f"{error} Fix the point, or first call update_space.") from None
         in_space = trial.in_space or not space.beyond(params)
-        return self._judged(replace(trial, params=params, in_space=in_space), space)
+        return self.judged(replace(trial, params=params, in_space=in_space), space)
 
-    def _judged(self, trial: Trial, space: Space) -> Trial:
+    def judged(self, trial: Trial, space: Space) -> Trial:
+        """The trial with the rule's verdict, if that can be had."""
         if self._rule is None or not fits(space, trial.params):
             return trial
         return replace(trial, allowed=is_admitted(self._rule, trial.detached().params))
@@ -254,14 +219,7 @@ def _is_among(params: Mapping[str, Any], points: list[Params]) -> bool:
     return bool(given) and any(given <= point.items() for point in points)
 
 
-def _beyond(space: Space, params: Params) -> dict[str, float]:
-    try:
-        return space.beyond(params)
-    except (TypeError, AttributeError):  # a parameter was of another kind then
-        return {}
-
-
-def _withdrawn(new: Trial, old: Trial) -> Trial:
+def withdrawn(new: Trial, old: Trial) -> Trial:
     """A trial that is waiting to be run is cancelled once it becomes excluded."""
     if old.is_waiting and old.is_eligible and not new.is_eligible:
         notify(f"Trial {new.number} was waiting to run, is now excluded, and has been cancelled.")

@@ -352,7 +352,7 @@ def test_the_tuners_share_agrees_with_the_timings_in_the_table():
 def test_the_bar_starts_from_the_stored_trials_and_shows_the_best_value(monkeypatch):
     screen = io.StringIO()
     monkeypatch.setattr(
-        "gpbo.tuning.running.run.progress_bar",
+        "gpbo.tuning.running.progress.progress_bar",
         lambda total, **_: tqdm(total=total, file=screen, mininterval=0),
     )
     study = Study(LINE, direction="maximize")

@@ -3,20 +3,19 @@
 import math
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from itertools import takewhile
 
 from bo_trial import Trial
-from gp_progress import progress_bar
 from gpbo.core.interrupts import ctrl_c
 from gpbo.tuning.console import notify
 from gpbo.tuning.proposer import Proposer
-from gpbo.tuning.reports import results
-from gpbo.tuning.running.claims import DEATH_TYPE, Claims, as_they_stand
+from gpbo.tuning.running.claims import Claims
 from gpbo.tuning.running.evaluation import Evaluation, Job, Objective, PortableObjective
+from gpbo.tuning.running.progress import progress_report
 from gpbo.tuning.running.workers import Workers, is_lost_worker
 from gpbo.tuning.storage.database import Storage, StudyFileError
 
@@ -44,7 +43,7 @@ def bug_streak(
 
 
 class Run:
-    """One call of `optimize`. `on_trial` gets each finished trial, and returns True to stop."""
+    """One call of `optimize`. `should_stop` is asked after each finished trial."""
 
     def __init__(
         self,
@@ -52,25 +51,32 @@ class Run:
         proposer: Proposer,
         workers: Workers,
         objective: Objective,
-        n_trials: float,
-        timeout: float,
-        on_trial: Callable[[Trial], bool],
+        n_trials: int | None,
+        timeout: float | None,
+        should_stop: Callable[[Trial], bool],
     ) -> None:
         self._storage = storage
         self._proposer = proposer
         self._workers = workers
         self._objective = PortableObjective(objective)
-        self._deadline = time.monotonic() + timeout
-        self._on_trial = on_trial
-        self._claims = Claims(storage, proposer, n_trials, workers.in_process)
+        self._deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        self._n_trials = n_trials
+        self._should_stop = should_stop
+        budget = math.inf if n_trials is None else n_trials
+        self._claims = Claims(storage, proposer, budget, workers.in_process)
         self._in_flight: dict[Future[Evaluation | None], Trial] = {}
         self._stop_reason: str | None = None
+        self._show: Callable[[Trial], None]
         self._has_returned = False
         self._exception: BaseException | None = None  # the objective's latest
         self._file_error: StudyFileError | None = None
 
-    def execute(self) -> str:
+    def execute(self, progress: bool) -> str:
         """Run until there is a reason to stop, and return that reason."""
+        with progress_report(self._storage, self._n_trials, enabled=progress) as self._show:
+            return self._run_to_the_end()
+
+    def _run_to_the_end(self) -> str:
         try:
             with ctrl_c(hold=False) as check, self._claims.held(), closing(self._workers):
                 try:
@@ -92,8 +98,10 @@ class Run:
             try:
                 self._workers.end_overdue()
                 for future in [future for future in self._in_flight if future.done()]:
-                    if (trial := self._store(future)).is_finished and self._on_trial(trial):
-                        self._stop_reason = "callback"
+                    if (trial := self._store(future)).is_finished:
+                        self._show(trial)
+                        if self._should_stop(trial):
+                            self._stop_reason = "callback"
                 if self._start_one(check_ctrl_c):
                     continue
             except StudyFileError as error:
@@ -210,29 +218,3 @@ class Run:
         if others_are_running:
             notify("Another process is running the last trials.")
         return "n_trials"
-
-
-@contextmanager
-def progress_report(
-    storage: Storage, n_trials: int | None, enabled: bool
-) -> Iterator[Callable[[Trial], None]]:
-    """Say what is resumed, and yield a function that shows each finished trial on a bar."""
-    finished = sum(trial.is_finished for trial in storage.refresh())
-    if not all(trial.queued for trial in storage.trials) and (enabled or storage.path is not None):
-        left = "" if n_trials is None else f"; {max(n_trials - finished, 0)} left to run"
-        summary = results.summary(as_they_stand(storage), storage.goal)
-        notify(f"Resuming {storage.name}: {summary}{left}.")
-    errors_shown: set[str | None] = {None, DEATH_TYPE}
-
-    def show(trial: Trial) -> None:
-        if trial.error_type not in errors_shown:
-            errors_shown.add(trial.error_type)
-            notify(f"Trial {trial.number} failed with {trial.error}")
-        trials = storage.trials
-        share = f"tuner {results.tuner_share(trials):.0%}"
-        bar.set_postfix_str(", ".join([*results.standing(trials, storage.goal), share]), False)
-        bar.update(sum(other.is_finished for other in trials) - bar.n)
-
-    with progress_bar(total=n_trials, description="Tuning", enabled=enabled) as bar:
-        bar.n = bar.last_print_n = bar.initial = finished
-        yield show if enabled else lambda trial: None
