@@ -6,11 +6,12 @@ search.fit(X, y).best_estimator_
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
+from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ParameterSampler, RandomizedSearchCV
 from sklearn.utils import check_random_state
@@ -39,7 +40,7 @@ class GPSearchCV(RandomizedSearchCV):
         grids = _Grids(self.param_distributions, random)
         study = Study(grids.space, int(random.randint(2**31 - 1)), direction="maximize")
         folds = _SameFolds(self.cv) if hasattr(self.cv, "split") else None
-        self._fits = fits = _Fits(self.error_score)
+        fits = _Fits(self.error_score)
         try:
             while (left := self.n_iter - len(fits.candidates)) > 0:
                 # As many at once as keep every worker busy with a fold.
@@ -51,17 +52,7 @@ class GPSearchCV(RandomizedSearchCV):
         except SpaceExhausted:
             message = f"The grids hold only {len(fits.candidates)} candidates, not {self.n_iter}."
             warnings.warn(message, stacklevel=4)
-        finally:
-            del self._fits
-        fits.complete(super()._format_results)
-
-    def _format_results(
-        self, candidates: list[Params], n_splits: int, *more: Any
-    ) -> dict[str, Any]:
-        self._fits.n_splits, self._fits.outputs = n_splits, more[0]
-        with warnings.catch_warnings():  # of missing scores, which `complete` gives once
-            warnings.simplefilter("ignore")
-            return super()._format_results(candidates, n_splits, *more)
+        fits.complete()
 
     def _followed(self, results: dict[str, Any]) -> np.ndarray:
         first = next(name for name in results if name.startswith("mean_test_"))
@@ -123,18 +114,23 @@ class _Fits:
 
     def __init__(self, error_score: Any) -> None:
         self.candidates: list[Params] = []
-        self.n_splits = 0
-        self.outputs: list[dict[str, Any]] = []  # of each fit that scikit-learn has kept
         self._error_score = error_score
         self._errors: dict[int, ValueError] = {}  # by candidate
         self._results: dict[str, Any] = {}
+
+    @property
+    def n_splits(self) -> int:
+        """0 until a fit has succeeded."""
+        return len({name.split("_")[0] for name in self._results if name.startswith("split")})
 
     def run(self, evaluate: Callable[..., Any], batch: list[Params], folds: Any) -> dict[str, Any]:
         """The results that end with this batch; empty if it failed."""
         places = range(len(self.candidates), len(self.candidates) + len(batch))
         self.candidates += batch
         try:
-            self._results = evaluate(batch, cv=folds)
+            with warnings.catch_warnings():  # or it would come again with every later batch
+                warnings.filterwarnings("ignore", "One or more of the .* scores are non-finite")
+                self._results = evaluate(batch, cv=folds)
         except ValueError as error:
             if self._error_score == "raise" or not str(error).startswith("\nAll the "):
                 raise
@@ -142,10 +138,10 @@ class _Fits:
             return {}
         return self._results
 
-    def complete(self, format_results: Callable[..., dict[str, Any]]) -> None:
+    def complete(self) -> None:
         """Put the failed candidates into the latest results, which become `cv_results_`."""
-        errors = [*dict.fromkeys(self._errors.values())]
-        if not self.outputs:
+        errors, results = [*dict.fromkeys(self._errors.values())], self._results
+        if not results:
             raise errors[-1]
         if errors:
             details = "".join(dict.fromkeys(str(it).partition("failures:")[2] for it in errors))
@@ -155,14 +151,32 @@ class _Fits:
                 FitFailedWarning,
                 stacklevel=5,
             )
-        failed = self.outputs[0] | {"fit_time": 0.0, "score_time": 0.0}
-        for key in failed.keys() & {"test_scores", "train_scores"}:
-            names, score = failed[key], self._error_score
-            failed[key] = dict.fromkeys(names, score) if isinstance(names, Mapping) else score
-        kept = iter(self.outputs)
-        outputs = [
-            failed if place in self._errors else next(kept)
-            for place in range(len(self.candidates))
-            for _ in range(self.n_splits)
-        ]
-        self._results.update(format_results(self.candidates, self.n_splits, outputs))
+            results |= self._columns_of_settings() | self._columns_of_measures()
+        for name, means in results.items():
+            if name.startswith("mean_test_") and not np.isfinite(means).all():
+                message = f"One or more of the test scores are non-finite: {means}"
+                warnings.warn(message, stacklevel=5)
+
+    def _columns_of_settings(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {"params": self.candidates}
+        for name in dict.fromkeys(name for params in self.candidates for name in params):
+            values = {k: params[name] for k, params in enumerate(self.candidates) if name in params}
+            is_numeric = all(map(is_number, values.values()))
+            dtype = np.array([*values.values()]).dtype if is_numeric else object
+            columns[f"param_{name}"] = column = np.ma.masked_all(len(self.candidates), dtype)
+            for place, value in values.items():
+                column[place] = value
+        return columns
+
+    def _columns_of_measures(self) -> dict[str, np.ndarray]:
+        columns, places = {}, np.array(list(self._errors))
+        for name, kept in self._results.items():
+            if name.startswith(("mean_", "std_", "split")):
+                is_time = name.split("_", 1)[1] in ("fit_time", "score_time")
+                value = 0.0 if is_time else self._error_score
+                value *= not name.startswith("std_")  # of NaN, that is NaN
+                columns[name] = np.insert(kept, places - np.arange(len(places)), value)
+            if name.startswith("mean_test_"):
+                means = np.where(np.isnan(columns[name]), -np.inf, columns[name])
+                columns[name.replace("mean", "rank", 1)] = rankdata(-means, "min").astype(np.int32)
+        return columns

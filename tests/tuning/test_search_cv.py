@@ -84,6 +84,19 @@ def test_failed_candidates_keep_their_rows_as_in_a_random_search(error_score):
     pd.testing.assert_frame_equal(*(table.sort_index() for table in tables))
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_failed_candidates_have_every_column_of_a_grid_search():
+    grids = [{"a": [1, 60, 2]}, {"a": [70], "b": [(1, 2), (3, 4), None, "text"]}]
+    scoring = {"own": lambda model, X: model.score(X), "a": lambda model, X: model.a}
+    options = {"scoring": scoring, "refit": "own", "return_train_score": True, "cv": 2}
+    found = GPSearchCV(Bowl(), grids, n_iter=7, random_state=0, **options).fit(X).cv_results_
+    listed = [{name: [it] for name, it in params.items()} for params in found["params"]]
+    reference = GridSearchCV(Bowl(), listed, **options).fit(X).cv_results_
+    assert found.keys() == reference.keys()
+    tables = [pd.DataFrame(it).filter(regex="param|test|train") for it in (found, reference)]
+    pd.testing.assert_frame_equal(*tables, check_like=True)
+
+
 def test_errors_are_scikit_learns():
     with pytest.raises(ArithmeticError, match="too large"):
         GPSearchCV(Bowl(), {"a": [60]}, error_score="raise").fit(X)
