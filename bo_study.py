@@ -69,7 +69,7 @@ class Study:
         limits: the (low, high) that measured outcomes must lie within, by name; None is no limit.
         noise_std: the least scatter of one measurement, or a dict of them by outcome.
         outcome_range: the (low, high) that the outcome can be at all, or a dict of them.
-        max_steps: the steps of a whole trial, if it has any; by default the most that one had.
+        max_steps: the step from which no trial is stopped; by default the most that one had.
         earlier: related studies or their paths, whose results are copied to teach the model.
         start: points to try first, unless the study has had them.
         acquisition: a JAX function of (Ybest, mean, stdev) to be minimized, like those in

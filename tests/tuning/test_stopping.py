@@ -53,7 +53,8 @@ def test_bad_trials_are_stopped_and_closed_and_the_optimum_is_still_found(tmp_pa
             closed.append(params)
 
     study = tuned(tidy, path=tmp_path / "a.db")
-    assert study.best_value < 1e-3 and steps_taken(study) < 0.7 * 30 * STEPS
+    bad = [len(trial.curve) for trial in study.trials[1:] if bowl(trial.params) > 0.05]
+    assert study.best_value < 1e-3 and len(bad) > 3 and np.mean(bad) < STEPS / 4
     assert closed == [trial.params for trial in study.trials] and len(closed) == 30
     for trial in Study.load(tmp_path / "a.db").trials:
         assert trial.curve == list(train(trial.params))[: len(trial.curve)]
@@ -81,8 +82,9 @@ def test_curves_that_span_orders_of_magnitude_are_forecast_too():
 
     study = tuned(scaled, 20)
     stopped = [trial.params for trial in study.trials if trial.status == "stopped"]
-    truth = [[*scaled(params)][-1] for params in stopped]
-    assert np.abs(np.log2(study.predict(stopped)["mean"] / truth)).max() < 1
+    ends, truth = study.predict(stopped), np.array([[*scaled(params)][-1] for params in stopped])
+    assert np.abs(np.log2(ends["mean"] / truth)).max() < 1
+    assert ((ends["low"] < truth) & (truth < ends["high"])).mean() > 0.8
 
 
 def test_a_rising_score_is_stopped_as_a_falling_loss_is():

@@ -41,14 +41,14 @@ class Terms(NamedTuple):
         """They are the same for all outcomes, whose models a search stacks."""
         return cls(context.blocks is not None, context.curves is not None, len(context.earlier))
 
-    def added_to(self, kernel: Any, width: int) -> Any:
+    def added_to(self, kernel: Any, width: int, least_decay: float) -> Any:
         """A learnable kernel on so many columns, with these terms."""
         if not any(self):
             return kernel
         return InContext(
             kernel,
             _log_normal(-1.5, 2.0) if self.has_blocks else None,
-            CurveTerms.prior() if self.has_curves else None,
+            CurveTerms.prior(least_decay) if self.has_curves else None,
             _log_normal(np.full(self.n_earlier, -1.0), 2.0) if self.n_earlier else None,
             width,
         )
@@ -96,11 +96,11 @@ class CurveTerms(NamedTuple):
     jitter: Any  # that of a single reading
 
     @classmethod
-    def prior(cls) -> "CurveTerms":
+    def prior(cls, least_decay: float) -> "CurveTerms":
         """Each checkpoint says much of the next. Heavy tails allow for one that says nothing."""
         each = np.zeros(MOST_CHECKPOINTS)
         return cls(
-            decay=_log_student(each + np.log(0.05), 0.7),
+            decay=replace(_log_student(each + np.log(0.12), 0.7), low=least_decay),
             growth=_log_student(each, 0.15),
             drift=_log_student(np.log(0.1), 1.0),
             own=_log_student(np.log(0.02), 1.0),

@@ -34,13 +34,15 @@ class Hyperpriors(NamedTuple):
     noise: Gamma  # of the variance
     gain: Gamma | None  # of the whole kernel; None holds it at 1
     warp_reluctance: float
+    least_decay: float  # of the correlation from one checkpoint of a learning curve to the next
 
 
 # A search loses little by chasing noise, and much by smoothing a narrow optimum away.
-SEARCHING = Hyperpriors(Gamma(-0.1, 2.0), None, 0.3)
+SEARCHING = Hyperpriors(Gamma(-0.1, 2.0), None, 0.3, 1e-6)
 # A report must allow that there is nothing but noise, until the results show otherwise. So must the
-# model of success, or a few failures by chance would wall off the optimum.
-SCEPTICAL = Hyperpriors(Gamma(0.4, 0.5), Gamma(0.3, 0.1), 1.0)
+# model of success, or a few failures by chance would wall off the optimum. Only good trials
+# run to their end, so however closely their ends follow their curves, those of the rest may not.
+SCEPTICAL = Hyperpriors(Gamma(0.4, 0.5), Gamma(0.3, 0.1), 1.0, 0.03)
 
 
 def prior_gp(
@@ -57,7 +59,8 @@ def prior_gp(
         noise = replace(noise, value=floor, low=floor, prior=StudentT(np.log(floor), 0.7))
     mean = Hyperparameter(0.0, -5.0, 5.0, Normal(0.0, 1.0), unit="location")
     warp = Warp() if u is None else learnable_warp(u, priors.warp_reluctance)
-    kernel = terms.added_to(prior_kernel(is_choice, priors.gain), len(is_choice))
+    kernel = prior_kernel(is_choice, priors.gain)
+    kernel = terms.added_to(kernel, len(is_choice), priors.least_decay)
     return GP(Gaussian(noise), kernel, warp, mean)
 
 

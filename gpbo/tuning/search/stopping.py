@@ -120,7 +120,8 @@ def boundary_at(
     limits += (own.weights @ own.expected - own.start)[:, None]
 
     warp = surrogate.gp.warp
-    seen = warp.invert(np.linspace(*warp.apply(np.arange(2.0)), num=_N_KNOTS))
+    lowest, highest = warp.apply(np.arange(2.0))
+    seen = warp.invert(np.linspace(lowest, highest, _N_KNOTS))
     u = np.r_[-1e3, seen, 2]  # a reading far above all others says no more than that it is bad
     knots = np.array([surrogate.units.from_unit(u), extended(warp, u)])
     steps = checkpoints(curves.horizon)[curves.is_telling]
