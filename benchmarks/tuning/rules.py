@@ -137,6 +137,7 @@ RULES = {
         FRONTS, "search.hypervolume._shortfall", becomes(gaussian_shortfall), True
     ),
     "margin beyond a front": Rule(FRONTS, "search.hypervolume.MARGIN", becomes(0.1)),
+    "doubt beyond a tied best": Rule(FRONTS, "search.modeller._ties", then(np.ones_like)),
 }
 
 
@@ -146,7 +147,8 @@ def switched_off(rule: Rule) -> Iterator[None]:
         target = f"gpbo.tuning.{rule.target}"
         stack.enter_context(patch(target, rule.change(resolve_name(target))))
         if rule.is_compiled:
-            search = InnerSearch(log_ei_acquisition)
+            # Under its own name, the program with the rule on would be read from the disk cache.
+            search = InnerSearch(lambda *moments: log_ei_acquisition(*moments))
             stack.enter_context(patch("gpbo.tuning.search.suggester._DEFAULT_SEARCH", search))
         yield
 

@@ -74,7 +74,7 @@ class Goal:
     @property
     def is_plain(self) -> bool:
         """Whether it is one number to optimize, and nothing else is known or asked."""
-        return self.is_lone_extreme and not self.limits and not self.noise_std
+        return self.is_lone_extreme and not (self.limits or self.noise_std or self.outcome_range)
 
     def revised(self, **options: Any) -> "Goal":
         """The goal with whichever of its other fields are given, and are not None."""

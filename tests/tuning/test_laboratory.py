@@ -11,10 +11,11 @@ from scipy.integrate import quad
 from scipy.stats import norm
 from tuning_tools import SQUARE
 
+from benchmarks.tuning.problems import branin
 from bo_space import Candidates, Choice, Real
 from bo_study import SpaceExhausted, Study, minimize
 from gpbo.tuning.model.surrogate import tuner_settings
-from gpbo.tuning.search.acquisition import log_ei_of_distance
+from gpbo.tuning.search.acquisition import log_ei_above_floor, log_ei_of_distance
 
 
 def ridge(params):
@@ -115,6 +116,26 @@ def test_the_expected_improvement_in_distance_matches_quadrature(nearest, miss):
     expected = quad(gain, -nearest, nearest, points=[0], epsabs=0)[0]
     with tuner_settings():
         assert -log_ei_of_distance(nearest, miss, 0.7) == pytest.approx(np.log(expected), abs=1e-6)
+
+
+@pytest.mark.parametrize(("best", "mean"), [(1, 0), (0.01, 2), (0.5, -8), (0.3, 9)])
+def test_the_expected_improvement_above_a_floor_matches_quadrature(best, mean):
+    expected = quad(norm(mean, 0.7).cdf, 0, best, epsabs=0)[0]
+    with tuner_settings():
+        assert -log_ei_above_floor(best, 0.0, mean, 0.7) == pytest.approx(
+            np.log(expected), abs=1e-6
+        )
+
+
+def test_no_trial_is_spent_on_the_hope_of_more_than_an_outcome_can_be():
+    def percent(params):
+        return 100 - branin(15 * np.array([params["x"], params["y"]]) - [5, 0]) + 0.397887
+
+    def log_regret(**options):
+        studies = [tuned(percent, 20, seed=k, direction="maximize", **options) for k in range(5)]
+        return np.mean([np.log(100 - study.best_value) for study in studies])
+
+    assert log_regret(outcome_range=(None, 100)) < log_regret() - 1
 
 
 def six_days(seed, is_told):

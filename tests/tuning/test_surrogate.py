@@ -198,14 +198,17 @@ def test_the_boxes_fill_what_the_front_does_not_beat(count):
     assert np.prod(upper - lower, axis=1).sum() == 41**count - beaten
 
 
-@pytest.mark.parametrize(("count", "shift"), [(2, 5.0), (2, 0.3), (3, 5.0)])
-def test_the_expected_hypervolume_gain_matches_sampling_in_the_objectives_own_units(count, shift):
+@pytest.mark.parametrize(
+    ("count", "shift", "floor"), [(2, 5.0, -4.9), (2, 0.3, -0.299), (3, 5.0, -4.9), (2, 5.0, 0.3)]
+)
+def test_the_expected_hypervolume_gain_matches_sampling_in_own_units(count, shift, floor):
     warp, u = StandardizingWarp((0.0, 1.0), (shift, 5.0)), sphere_front(12, count)
-    front = front_of(warp.apply(u), warp.apply(np.ones(count)), [warp] * count)
-    reference = warp.invert(front.edges[:, 12])
+    floors, worst = (warp.apply(np.full(count, it)) for it in (floor, 1.0))
+    front = front_of(warp.apply(u), floors, worst, [warp] * count)
+    reference, u = warp.invert(front.edges.max(axis=1)), u.clip(floor)
     mean, stdev = warp.apply(np.full(count, 0.6)), warp.slope(np.full(count, 0.6)) * 0.1
     draws = warp.invert(mean + stdev * t.ppf(qmc.Sobol(count, rng=0).random(4096), 4))
-    after = [moocore.hypervolume(np.vstack([u, draw]), ref=reference) for draw in draws]
+    after = [moocore.hypervolume(np.vstack([u, draw.clip(floor)]), ref=reference) for draw in draws]
     expected = np.mean(after) - moocore.hypervolume(u, ref=reference)
     gain = expected_hypervolume_gain(front, mean[:, None], stdev[:, None])
     assert gain.item() == pytest.approx(expected, rel=0.06)

@@ -51,6 +51,13 @@ def log_ei_of_distance(nearest: Array, miss: Array, stdev: Array) -> Array:
     return upper - jnp.log(jnp.maximum(share, 1e-300))
 
 
+def log_ei_above_floor(Ybest: Array, floor: Array, mean: Array, stdev: Array) -> Array:
+    """−log E (Ybest − max(y, floor))₊. At the floor, it ranks by the chance of getting there."""
+    whole = log_ei_acquisition(jnp.maximum(Ybest, floor + _NARROWEST), mean, stdev)
+    beneath = log_ei_acquisition(floor, mean, stdev)
+    return whole - jnp.log(jnp.maximum(-jnp.expm1(whole - beneath), 1e-300))
+
+
 class Posteriors(NamedTuple):
     """All that the cost of a point depends on, in warped units. None stands for an absent part."""
 
@@ -62,6 +69,7 @@ class Posteriors(NamedTuple):
     success: Conditioned | None = None
     caution: float = 1.0  # the power to which the chance of success is raised
     targets: Any = None  # (objectives,) NaN for one without; the incumbent is then a distance
+    floor: Any = None  # the least that a lone objective can be
 
 
 def cost(acquisition: Acquisition, posteriors: Posteriors, rows: Array) -> Array:
@@ -73,6 +81,8 @@ def cost(acquisition: Acquisition, posteriors: Posteriors, rows: Array) -> Array
         total = -jnp.log(expected_hypervolume_gain(incumbent, mean, stdev, posteriors.targets))
     elif posteriors.targets is not None:
         total = log_ei_of_distance(incumbent, mean[0] - posteriors.targets[0], stdev[0])
+    elif posteriors.floor is not None and acquisition is log_ei_acquisition:
+        total = log_ei_above_floor(incumbent, posteriors.floor, mean[0], stdev[0])
     else:
         total = jax.vmap(acquisition, in_axes=(None, 0, 0))(incumbent, mean[0], stdev[0])
     if posteriors.bounds is not None:

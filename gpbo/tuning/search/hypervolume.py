@@ -27,29 +27,40 @@ MOST_BOXES = 4096
 
 
 class Front(NamedTuple):
-    """The unbeaten room, padded. Corner 0 of each objective is −∞, and corner j is edges[j − 1]."""
+    """The unbeaten room, padded. Corner 0 of each objective is its floor."""
 
     edges: Any  # (objectives, corners), rising, in warped units
-    slopes: Any  # own units for each warped one, in the cell below each edge
+    slopes: Any  # own units for each warped one, in the cell above each edge
     lower: Any  # (objectives, boxes), as numbers of corners
     upper: Any
 
+    def doubting_records(self, ties: np.ndarray) -> "Front":
+        """The room beyond each objective's best counts for less, the more results tie with that.
 
-def front_of(z: np.ndarray, worst: np.ndarray, warps: Sequence[Warp]) -> Front:
-    """For (n, objectives) results, and the worst value seen of each objective, in warped units."""
+        Ties suggest a floor, such as no errors or the smallest size. A GP cannot see one, and would
+        keep offering a sliver beneath it, at any cost in the other objectives.
+        """
+        slopes = self.slopes.copy()
+        slopes[:, 0] /= ties**2
+        return self._replace(slopes=slopes)
+
+
+def front_of(z: np.ndarray, floors: np.ndarray, worst: np.ndarray, warps: Sequence[Warp]) -> Front:
+    """For (n, objectives) results, and each objective's floor and worst value, in warped units."""
+    z = z.clip(floors)
     z = np.unique(z[is_unbeaten(z)], axis=0)
     edges, slopes = [], []
-    for warp, column, top in zip(warps, np.sort(z, axis=0).T, worst, strict=True):
+    for warp, column, floor, top in zip(warps, np.sort(z, axis=0).T, floors, worst, strict=True):
         u = warp.invert(column)
         # A front of few points says little of how far it reaches, so the other results count too.
         margin = MARGIN * (u[-1] - u[0]) + max(warp.invert(top) - u[-1], 0.0) / len(u) ** 2
         reference = np.array([u[-1] + margin + 1e-9])
         u, column = np.r_[u, reference], np.r_[column, extended(warp, reference).clip(column[-1])]
-        edges.append(column)
+        edges.append(np.r_[floor, column])
         steps = np.diff(u) / np.maximum(np.diff(column), 1e-12)
         slopes.append(np.r_[1 / warp.slope(u[:1].clip(0, 1)), steps])
     lower, upper = unbeaten_boxes(1 + np.argsort(np.argsort(z, axis=0), axis=0))
-    n_corners = padded_size(len(z) + 1, 64)
+    n_corners = padded_size(len(z) + 2, 64)
     n_boxes = padded_size(len(lower), 4 ** (len(warps) + 1))
     return Front._make(
         [pad_rows(np.transpose(array), n_corners).T for array in (edges, slopes)]
@@ -96,7 +107,7 @@ def expected_hypervolume_gain(
         upper, middle, lower = (_shortfall((side * edges - miss) / stdev) for side in (1, 0, -1))
         has_target = jnp.isfinite(targets)[:, None, None]
         below = jnp.where(has_target, stdev * (upper - 2 * middle + lower), below)
-    cells = front.slopes[:, :, None] * jnp.diff(below, axis=1, prepend=0.0)
+    cells = front.slopes[:, :-1, None] * jnp.diff(below, axis=1)
     reached = jnp.pad(jnp.cumsum(cells, axis=1), ((0, 0), (1, 0), (0, 0)))
     volumes: Any = 1.0
     for k in range(count):

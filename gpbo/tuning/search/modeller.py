@@ -86,11 +86,18 @@ class Modeller:
         awaited = _scores(awaited[_is_within(awaited, bounds)], targets)
         reached, worst = np.vstack([scores[is_done], awaited]), np.nanmax(scores, axis=0)
         gain_weight, reached = float(len(reached) > 0), np.vstack([reached, worst])
+        floors = np.array(
+            [s.warped(np.array(goal.range_of_losses(name)[0])) for name, s in models.items()]
+        )
         if count == 1:
             incumbent = reached.min()
+            floor = floors[0] if goal.is_lone_extreme and np.isfinite(floors[0]) else None
         else:
+            floor = None
             warps = [Warp() if name in goal.targets else s.gp.warp for name, s in models.items()]
-            incumbent = front_of(reached, worst, warps)
+            floors = np.where(np.isnan(targets), floors.clip(-OUT_OF_SIGHT), 0.0)
+            incumbent = front_of(reached, floors, worst, warps)
+            incumbent = incumbent.doubting_records(np.where(np.isnan(targets), _ties(Y, count), 1))
 
         outcomes = [
             s.with_fantasies(unseen, z) for s, z in zip(surrogates, fantasies.T, strict=True)
@@ -104,6 +111,7 @@ class Modeller:
             None if succeeded.all() else self._success.fit(points, succeeded),
             CAUTION ** float(np.sum(~succeeded[succeeded.argmax() :][-MEMORY:])),
             targets if goal.targets else None,
+            floor,
         )
         weights = _weights(means, scores, is_valid, bounds)
         reach = _reach(space, extent.width, surrogates)
@@ -135,6 +143,12 @@ def _scores(means: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each objective's mean, or how far that is from its target."""
     means = means[:, : len(targets)]
     return np.where(np.isnan(targets), means, np.abs(means - targets))
+
+
+def _ties(Y: np.ndarray, count: int) -> np.ndarray:
+    """How many results share the lowest value, but for rounding, of each of so many objectives."""
+    above = Y[:, :count] - np.nanmin(Y[:, :count], axis=0)
+    return np.sum(above <= 1e-9 * np.nanmax(above, axis=0), axis=0)
 
 
 def _reach(space: Space, width: np.ndarray, surrogates: list[Surrogate]) -> np.ndarray:
