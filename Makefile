@@ -86,6 +86,10 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.outcomes
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.tasks
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.search_cv
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.stopping --paired
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.pools
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.descriptors
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tuning.earlier
 
 $(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('gpbo needs Python 3.11 or later: try make PYTHON=python3.11')"

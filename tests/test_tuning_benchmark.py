@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from benchmarks.tuning import outcome_problems, regret, rules
+from benchmarks.tuning import lcbench, outcome_problems, regret, rules, stopping
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,6 +29,35 @@ ROOT = Path(__file__).parents[1]
 def test_the_script_runs(script, expected):
     command = [sys.executable, "-m", f"benchmarks.tuning.{script}", "--smoke"]
     assert expected in subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("pools", "autoam forest"),
+        ("descriptors --tuners choices", "best after 30"),
+        ("earlier --problems reaction --tuners reversed", "reaction reversed"),
+        ("stopping", "tpe-hyperband"),
+    ],
+)
+@pytest.mark.usefixtures("data_dir")
+def test_the_script_runs_on_real_data(call, expected):
+    script, *options = call.split()
+    if script == "stopping":
+        pytest.importorskip("onnxruntime")
+    command = [sys.executable, "-m", f"benchmarks.tuning.{script}", "--smoke", "--workers", "1"]
+    assert expected in subprocess.check_output([*command, *options], cwd=ROOT, text=True)
+
+
+def test_the_stopping_benchmark_spends_its_budget_of_epochs_on_simulated_curves(monkeypatch):
+    def errors(task, points, epochs=lcbench.EPOCHS):
+        return np.array([point["dropout"] + 1 / epochs for point in points])
+
+    monkeypatch.setattr(lcbench, "errors", errors)
+    monkeypatch.setattr(lcbench, "regret", lambda task, error: error)
+    assert stopping.run_once("gpbo-unstopped", 1, 0, [3])["trials"] == 3
+    assert stopping.run_once("gpbo", 1, 0, [3])["trials"] > 3
+    assert stopping.run_once("tpe-halving", 1, 0, [3])["trials"] > 3
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from bo_space import Choice, Params
 from bo_study import Study
 
 KINDS = ("none", "related", "reversed", "shuffled")
+PROBLEMS = ("reaction", "lcbench")
 MARKS = 5, 10, 15, 20, 30
 
 
@@ -75,8 +76,8 @@ def run_once(name: str, kind: str, seed: int) -> Record:
 
 if __name__ == "__main__":
     parser = common_parser(__doc__, KINDS)
-    parser.add_argument("--problems", nargs="+", default=["reaction", "lcbench"])
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     args = parser.parse_args()
-    seeds = seeds_of(args, 1 if args.smoke else 20)
+    seeds = range(1) if args.smoke else seeds_of(args, 20)
     jobs = [(name, kind, seed) for seed in seeds for name in args.problems for kind in args.tuners]
     print_means(run_all(run_once, jobs, args.workers), ["problem", "earlier"])

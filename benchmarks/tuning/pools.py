@@ -64,9 +64,9 @@ def at_random(settings: pd.DataFrame, values: np.ndarray, n_runs: int, seed: int
 TUNERS: dict[str, Callable[..., Campaign]] = {"gpbo": gpbo, "forest": forest, "random": at_random}
 
 
-def run_once(name: str, tuner: str, seed: int) -> Record:
+def run_once(name: str, tuner: str, seed: int, n_runs: int) -> Record:
     settings, values = pool(name)
-    order, more = TUNERS[tuner](settings, values, RUNS[name], seed)
+    order, more = TUNERS[tuner](settings, values, n_runs, seed)
     top = np.argsort(-values)[: int(np.ceil(0.05 * len(values)))]
     scores = {"best after 20": values[order[:20]].max(), "found": np.isin(top, order).mean()}
     return {"pool": name, "tuner": tuner, "seed": seed} | scores | more
@@ -76,6 +76,13 @@ if __name__ == "__main__":
     parser = common_parser(__doc__, TUNERS)
     parser.add_argument("--pools", nargs="+", choices=RUNS, default=list(RUNS))
     args = parser.parse_args()
-    seeds = range(1) if args.smoke else seeds_of(args, 20)
-    jobs = [(name, tuner, seed) for seed in seeds for name in args.pools for tuner in args.tuners]
+    seeds = seeds_of(args, 20)
+    jobs = [
+        (name, tuner, seed, RUNS[name])
+        for seed in seeds
+        for name in args.pools
+        for tuner in args.tuners
+    ]
+    if args.smoke:
+        jobs = [("autoam", tuner, 0, 10) for tuner in args.tuners]
     print_means(run_all(run_once, jobs, args.workers), ["pool", "tuner"])

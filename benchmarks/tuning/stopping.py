@@ -76,4 +76,6 @@ if __name__ == "__main__":
         for task in ([args.tasks[k % len(args.tasks)]] if args.paired else args.tasks)
     ]
     jobs = [(tuner, *run, args.budgets) for run in runs for tuner in args.tuners]
-    print_means(run_all(run_once, jobs[: 1 if args.smoke else None], args.workers), ["tuner"])
+    if args.smoke:
+        jobs = [(tuner, 1, 0, [2]) for tuner in args.tuners]
+    print_means(run_all(run_once, jobs, args.workers), ["tuner"])
