@@ -31,7 +31,7 @@ class Trial:
         status: "pending", "done", "stopped" (early, by its learning curve), "failed" (the point is
             to blame, and the model learns from it) or "cancelled" (it is not, and is ignored).
         value: the objective's value if the trial is done and there is one objective, else None.
-        outcomes: the numbers by name, if the result was a dict.
+        outcomes: the numbers by name, if the result, or until then the latest step, was a dict.
         curve: the objective after each step, if it was yielded or reported.
         stop_advised: whether the latest `Study.report` advised stopping it.
         block: the day or the batch that it was run in, if that was given.
@@ -193,11 +193,15 @@ def _as_number(value: Any, what: str) -> float:
 
 def as_block(block: Any) -> str | int | None:
     """The name of a day or a batch, as it will come back from storage. A date becomes text."""
+    if isinstance(block, np.datetime64):
+        block = block.astype("datetime64[us]").item()
+    if isinstance(block, str | date | float | None) and (block != block or block in (None, "")):
+        return None  # a blank cell, which pandas reads as NaN or NaT
+    if isinstance(block, str | date):
+        return str(block).removesuffix(" 00:00:00")
     if isinstance(block, numbers.Real) and float(block).is_integer():
-        return int(float(block))  # one empty row makes pandas read 7 as 7.0
-    if not isinstance(block, str | date | np.datetime64 | None):
-        raise TypeError(f"block must be a string, a whole number or a date, not {block!r}.")
-    return None if block is None else str(block).removesuffix(" 00:00:00")
+        return int(unwrapped(block))  # one empty row makes pandas read 7 as 7.0
+    raise TypeError(f"block must be a string, a whole number or a date, not {block!r}.")
 
 
 def as_info(info: Any) -> Any:

@@ -11,10 +11,11 @@ from scipy.integrate import quad
 from scipy.stats import norm
 from tuning_tools import SQUARE
 
+from benchmarks.tuning.problems import branin
 from bo_space import Candidates, Choice, Real
 from bo_study import SpaceExhausted, Study, minimize
 from gpbo.tuning.model.surrogate import tuner_settings
-from gpbo.tuning.search.acquisition import log_ei_of_distance
+from gpbo.tuning.search.acquisition import log_ei_above_floor, log_ei_of_distance
 
 
 def ridge(params):
@@ -117,6 +118,26 @@ def test_the_expected_improvement_in_distance_matches_quadrature(nearest, miss):
         assert -log_ei_of_distance(nearest, miss, 0.7) == pytest.approx(np.log(expected), abs=1e-6)
 
 
+@pytest.mark.parametrize(("best", "mean"), [(1, 0), (0.01, 2), (0.5, -8), (0.3, 9)])
+def test_the_expected_improvement_above_a_floor_matches_quadrature(best, mean):
+    expected = quad(norm(mean, 0.7).cdf, 0, best, epsabs=0)[0]
+    with tuner_settings():
+        assert -log_ei_above_floor(best, 0.0, mean, 0.7) == pytest.approx(
+            np.log(expected), abs=1e-6
+        )
+
+
+def test_no_trial_is_spent_on_the_hope_of_more_than_an_outcome_can_be():
+    def percent(params):
+        return 100 - branin(15 * np.array([params["x"], params["y"]]) - [5, 0]) + 0.397887
+
+    def log_regret(**options):
+        studies = [tuned(percent, 20, seed=k, direction="maximize", **options) for k in range(5)]
+        return np.mean([np.log(100 - study.best_value) for study in studies])
+
+    assert log_regret(outcome_range=(None, 100)) < log_regret() - 1
+
+
 def six_days(seed, is_told):
     noise, study = np.random.default_rng(seed), Study(SQUARE, seed=seed, noise_std=1.0)
     for day, offset in enumerate(noise.normal(0, 4, 6)):
@@ -146,6 +167,27 @@ def test_blocks_are_stored_read_from_a_table_and_corrected(tmp_path):
         study.add({"x": 0, "y": 0}, 1, block=["a"])
 
 
+def test_a_sheet_that_is_added_again_gives_blocks_to_the_trials_that_have_none():
+    study = Study(SQUARE)
+    sheet = pd.DataFrame({"x": [0.1, 0.2], "y": 0, "value": 1, "run": [1, 2], "day": ["a", "b"]})
+    study.add_frame(sheet, key="run")
+    study.correct(0, block="c")
+    assert [t.block for t in study.add_frame(sheet, key="run", block="day")] == ["c", "b"]
+
+
+def test_a_day_is_one_block_however_it_is_typed_and_a_blank_is_none():
+    study, day = Study(SQUARE), "2024-05-06"
+    days = [day, pd.Timestamp(day), np.datetime64(day), np.datetime64(day, "ns")]
+    blanks = [None, "", np.nan, pd.NaT, np.datetime64("NaT", "ns")]
+    blocks = [study.add({"x": 0, "y": 0}, 1, block=it).block for it in days + blanks]
+    assert blocks == [day] * len(days) + [None] * len(blanks)
+
+
+def test_a_given_value_that_the_rule_refuses_is_named():
+    with pytest.raises(ValueError, match=r"at \{'x': 0.7"):
+        Study(SQUARE, allowed=lambda params: params["x"] < 0.5).ask(fixed={"x": 0.7})
+
+
 @pytest.mark.parametrize("noise_std", [None, 8])
 def test_reports_stay_within_the_outcome_range(noise_std, tmp_path, capsys):
     options = {"direction": "maximize", "noise_std": noise_std, "path": tmp_path / "a.db"}
@@ -170,6 +212,7 @@ def test_reports_stay_within_the_outcome_range(noise_std, tmp_path, capsys):
         ({"direction": 3, "acquisition": max}, "a value to hit"),
         ({"max_steps": 0}, "max_steps"),
         ({"earlier": [3]}, "list of studies"),
+        ({"earlier": pd.DataFrame({"x": [0.5]})}, "list of studies"),
         ({"earlier": [Study(SQUARE)]}, "two different results"),
         ({"earlier": [Study({"z": Real(0, 1)})]}, "share parameters"),
     ],
@@ -211,6 +254,12 @@ def test_an_earlier_study_saves_trials_and_is_copied_but_is_never_a_trial(tmp_pa
 @pytest.mark.parametrize("other", [lambda p: -bowl(p), lambda p: np.sin(11 * p["x"] - 8 * p["y"])])
 def test_a_reversed_or_unrelated_study_does_not_mislead(other):
     assert tuned(bowl, 18, earlier=[sampled(other)]).best_value < 1e-3
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_first_batch_has_a_good_point_whichever_way_an_earlier_study_runs(sign):
+    study = Study(SQUARE, seed=0, earlier=[sampled(lambda params: sign * bowl(params))])
+    assert min(bowl(trial.params) for trial in study.ask_batch(2)) < 0.02
 
 
 def test_a_good_guess_is_made_use_of():
