@@ -62,6 +62,7 @@ refresh: $(VENV)/.installed-checks
 	cp build/studies/surrogate.png docs/images/studies.png
 	$(RUN) nbconvert --to markdown --output-dir build/figures examples/forecast_a_series.ipynb
 	cp build/figures/forecast_a_series_files/forecast_a_series_2_0.png docs/images/forecast.png
+	"$(VENV)/bin/python" docs/figures.py
 
 lint: $(VENV)/.installed-checks
 	$(RUN) ruff check
@@ -73,6 +74,7 @@ bench: $(BENCH_VENV)/.installed-peers
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.everyday
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.everyday --set unseen
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.counts
+	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.questions
 	"$(BENCH_VENV)/bin/python" -m benchmarks.tables.fitting
 	"$(BENCH_VENV)/bin/python" -m benchmarks.series.foundation
 	"$(BENCH_VENV)/bin/python" -m benchmarks.series.foundation --collections

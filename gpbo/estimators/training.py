@@ -106,7 +106,8 @@ def _structures(problem: Problem) -> list[Structure]:
     if isinstance(problem.settings.kernel, Kernel):
         return [AsGiven(problem.settings.kernel)]
     forecasts = [] if problem.n_latents else forecast_kernels(problem)
-    if forecasts and forecasts[0].periods_are_known and forecasts[0].others is None:
+    is_dated = forecasts and problem.table.fields[forecasts[0].timeline.time].is_date
+    if is_dated and forecasts[0].others is None:
         return [*forecasts]  # where there is nothing but dates and series, they are not incidental
     read = partial(
         DefaultKernel.candidates, problem.X, problem.columns, range(len(problem.columns))

@@ -161,7 +161,7 @@ def _structure(state: FittedState, problem: Problem) -> Structure:
     timeline = timeline_of(state.kernel)
     if state.calibration.time is None or not timeline or not state.training:
         return AsGiven(state.kernel)
-    reading: Any = timeline, state.columns, [], None, True, 0.0, None, problem
+    reading: Any = timeline, state.columns, [], None, 0.0, None, problem
     scales = [leaf for leaf in state.kernel.leaves() if isinstance(leaf, Scale)]
     return replace(ManySeries(*reading), scale=scales[0]) if scales else ForecastKernel(*reading)
 

@@ -219,3 +219,12 @@ def test_the_columns_that_name_series_are_found(labels, expected):
     fields = learn_fields(frame)
     found = find_series(encode(frame, fields), rng.normal(size=len(frame)), 0, fields)
     assert set(frame.columns[list(found)]) == expected
+
+
+@pytest.mark.parametrize(("step", "rows"), [("h", 12.42), ("YS", 11)])
+def test_a_cycle_off_the_calendar_is_forecast(step, rows):
+    t, dates = np.arange(240), pd.date_range("1780", periods=240, freq=step).to_frame()
+    wave = np.sin(2 * np.pi * t / rows)
+    y = wave + np.random.default_rng(0).normal(0, 0.1, 240)
+    forecast = GPRegressor().fit(dates[:200], y[:200]).forecast(40)
+    np.testing.assert_allclose(forecast["mean"], wave[200:], atol=0.15)

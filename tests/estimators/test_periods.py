@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpbo.estimators.structure.periods import calendar_seasons, spectral_seasons
+from gpbo.estimators.structure.periods import calendar_seasons, off_the_calendar, spectral_seasons
 
 DAY, WEEK, YEAR = 1, 7, 365.2425
 
@@ -26,7 +26,7 @@ def found(t, z):
 )
 def test_the_calendar_gives_the_cycles_that_the_dates_can_show(step, n, expected):
     days = (pd.date_range("2001", periods=n, freq=step) - pd.Timestamp("1970")) / pd.Timedelta("1D")
-    assert dict(calendar_seasons(days.to_numpy())) == expected
+    assert dict(it[:2] for it in calendar_seasons(days.to_numpy())) == expected
 
 
 def test_the_spectrum_finds_two_cycles_under_a_trend_and_another_input():
@@ -50,3 +50,10 @@ def test_noise_and_wandering_seldom_pass_for_a_cycle(n, sums):
     for _ in range(sums):
         z = z.cumsum(axis=1)
     assert np.mean([bool(found(np.arange(float(n)), row)) for row in z]) <= 0.1
+
+
+def test_a_random_walk_on_working_days_has_no_cycle_beside_the_week():
+    days = (pd.bdate_range("2020", periods=800) - pd.Timestamp(0)).days.to_numpy(float)
+    for seed in range(10):
+        walk = np.random.default_rng(seed).normal(size=800).cumsum()
+        assert off_the_calendar(spectral_seasons(days[:, None], walk, 0)[:1], days) == []

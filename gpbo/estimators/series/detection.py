@@ -14,13 +14,13 @@ from gpbo.estimators.series.many_series import ManySeries
 from gpbo.estimators.series.seasons import group_codes, group_means, seasons_in
 from gpbo.estimators.series.special_days import MAX_DAYS, period_of_rows, special_days
 from gpbo.estimators.structure.default_kernel import DefaultKernel
-from gpbo.estimators.structure.periods import calendar_seasons
+from gpbo.estimators.structure.periods import calendar_seasons, off_the_calendar
 from gpbo.tables.fields import Field
 from kernels import Calendar
 
 _LEAST_DATES, _LEAST_NUMBERS = 4, 16  # distinct ones
 _MORE_CELLS = 1.2  # pairs of a time and a series, for one more label to be of use
-_SMOOTHER = 0.8
+_SMOOTHER, _REPEATS = 0.8, 6
 _SERIES_ALONE, _MOST_LEVELS = 32, 32
 
 
@@ -33,7 +33,12 @@ def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
         return []
     timeline = min(timelines, key=lambda it: _roughness(X, ranks, it))
     times, is_date = X[:, timeline.time], fields[timeline.time].is_date
-    seasons = calendar_seasons(times) if is_date else seasons_in(X, problem.y, timeline)
+    seasons = seasons_in(X[problem.has_value], problem.y[problem.has_value], timeline)
+    if is_date:  # where only the strongest is worth a term of its own, if it has clearly repeated
+        clear = [
+            it for it in seasons[:1] if it.harmonics > 1 and np.ptp(times) > _REPEATS * it.period
+        ]
+        seasons = calendar_seasons(times) + off_the_calendar(clear, times)
     spacing = float(np.median(np.diff(np.unique(times))))
     rest = [k for k in range(len(fields)) if k != timeline.time and np.ptp(X[:, k])]
     rest = [] if all(k in timeline.series and fields[k].categories for k in rest) else rest
@@ -44,7 +49,7 @@ def forecast_kernels(problem: Problem) -> list[ForecastKernel]:
         dates, places = np.unique(np.floor(times + 1e-9), return_inverse=True)
         is_special = indicators(dates, np.array(days.days), days.per).any(axis=1)[places]
         usual &= ~is_special | (is_special.mean() > 0.5)  # as where each day of the month is
-    reading = timeline, problem.columns, seasons, days, is_date, spacing
+    reading = timeline, problem.columns, seasons, days, spacing
     return [kind(*reading, others, problem.take(usual)) for others in kernels]
 
 

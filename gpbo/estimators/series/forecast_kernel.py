@@ -58,7 +58,6 @@ class ForecastKernel(Structure):
     columns: Sequence[Column]
     seasons: list[Season]
     days: Calendar | None
-    periods_are_known: bool
     spacing: float  # between neighbouring times
     others: DefaultKernel | None
     usual: Problem  # the rows of ordinary days
@@ -70,7 +69,7 @@ class ForecastKernel(Structure):
 
     @property
     def cycles(self) -> list[tuple[int, float]]:
-        return [(self.along.time, it.period) for it in self.seasons if self.periods_are_known]
+        return [(self.along.time, it.period) for it in self.seasons if it.is_known]
 
     def on_scale(self, target: Target) -> "ForecastKernel":
         """A few great days must not make the other terms seem large."""
@@ -117,11 +116,11 @@ class ForecastKernel(Structure):
         def is_new(period: float) -> bool:
             return all(
                 abs(max(round(known / period), 1) / known - 1 / period) * span > _SAME_FREQUENCY
-                for known, _ in self.seasons
+                for known, *_ in self.seasons
             )
 
-        unknown, seasons = replace(self, periods_are_known=False), seasons_in(X, y, self.timeline)
-        terms = [unknown.cycle(season, variance) for season in seasons if is_new(season.period)]
+        seasons = seasons_in(X, y, self.timeline)
+        terms = [self.cycle(season, variance) for season in seasons if is_new(season.period)]
         return terms + [Matern().learnable(self.columns, 0.1 * variance)] * bool(self.others)
 
     def cycle(self, season: Season, variance: float) -> Kernel:
@@ -136,7 +135,7 @@ class ForecastKernel(Structure):
         return self._shape(season, variance, _CYCLE) * factor
 
     def _shape(self, season: Season, variance: float, term: TermPrior) -> Kernel:
-        fixed = ["period"] if self.periods_are_known else []
+        fixed = ["period"] if season.is_known else []
         return self.leaf(
             Cycle(period=season.period, harmonics=season.harmonics, fixed=fixed),
             variance=may_vanish("variance", variance, term),

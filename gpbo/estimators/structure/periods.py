@@ -1,4 +1,4 @@
-"""The cycles that a series may have: from the calendar for dates, and else from the spectrum."""
+"""The cycles that a series may have: from the calendar, and from the spectrum."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import rfft
 
+_YEAR = 365.2425
 # In days, each with the most harmonics that its shape may need.
-_CALENDAR = {1.0: 24, 7.0: 3, 365.2425: 16}
+_CALENDAR = {1.0: 24, 7.0: 3, _YEAR: 16}
 _LEAST_CALENDAR_REPEATS, _LEAST_REPEATS = 1.25, 2.75  # a period that is not known takes more
 _HARMONICS, _MAX_ORDER = 12, 6
 _MAX_SEASONS, _MAX_LINES, _MAX_TOPS = 3, 8, 300
@@ -16,6 +17,7 @@ _MAX_STEPS, _STEPS_EACH, _MAX_FITTED_ROWS = 2_000_000, 50, 10_000
 _OVERSAMPLING = 4
 # In cycles over the whole range: a peak's own width, a drifting wave's, and what it is set against.
 _GUARD, _SIDE_LINES, _FLANK = 2, 4, (10, 100)
+_MIRRORED = 0.05  # how far, as a share of the calendar's frequency
 _STANDS_OUT = 4.0  # nats above what chance gives
 
 
@@ -24,6 +26,7 @@ class Season(NamedTuple):
 
     period: float
     harmonics: int
+    is_known: bool = False  # from the calendar, so that it need not be fitted
 
 
 class _Line(NamedTuple):
@@ -35,9 +38,27 @@ class _Line(NamedTuple):
 
 def calendar_seasons(days: np.ndarray) -> list[Season]:
     """The day, the week and the year, as far as these dates are close enough and long enough."""
-    found = [_season(days, period, most) for period, most in _CALENDAR.items()]
+    found = [
+        _season(days, period, most)._replace(is_known=True) for period, most in _CALENDAR.items()
+    ]
     longest = np.ptp(days) / _LEAST_CALENDAR_REPEATS
     return [season for season in found if season.harmonics and season.period <= longest]
+
+
+def off_the_calendar(found: list[Season], days: np.ndarray) -> list[Season]:
+    """Those that are no harmonic of the day, the week, the month or the year, as a tide is none.
+
+    Dates that leave out weekends or nights mirror a wandering level beside those harmonics.
+    """
+    steps = np.diff(np.unique(days))
+    mirrored = _MIRRORED * (np.ptp(steps) > 1e-3 * steps.min())
+
+    def is_apart(season: Season, period: float, most: int) -> bool:
+        gap = np.abs(np.arange(1, most + 1) / period - 1 / season.period).min()
+        return gap > max(0.5 / np.ptp(days), mirrored / period)
+
+    known = _CALENDAR | {_YEAR / 12: _HARMONICS}
+    return [it for it in found if all(is_apart(it, *cycle) for cycle in known.items())]
 
 
 def spectral_seasons(X: np.ndarray, z: np.ndarray, column: int) -> list[Season]:
