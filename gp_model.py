@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,6 +25,7 @@ from gpbo.estimators.columns.labels import (
 from gpbo.estimators.columns.table import Table
 from gpbo.estimators.columns.targets import (
     most_blank,
+    of_each_target,
     read_error_bars,
     read_known,
     read_more_tables,
@@ -161,13 +163,14 @@ class GPRegressor(RegressorMixin, TableEstimator):
     def partial_fit(self, X: Any, y: Any, y_std: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows with the hyperparameters kept, or `fit` if these are the first.
 
-        A value that the fitted scale or limits rule out makes it fit all rows again.
+        Rows that the model cannot hold, such as a value beyond its limits, make it fit all again.
+        `y_std` is by default the median of those in training.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, y_std, sample_weight)
         state, settings = self.state_, self._settings()
-        names = state.names if isinstance(state, SeveralTargets) else [state.target_name]
-        tables = read_more_tables(self, X, y, y_std, sample_weight, state, names)
+        states = state.marginals if isinstance(state, SeveralTargets) else [state]
+        tables = read_more_tables(self, X, y, y_std, sample_weight, states)
         with computing():
             state = (
                 update_several(settings, state, tables)
@@ -332,15 +335,27 @@ class GPRegressor(RegressorMixin, TableEstimator):
         """The predictions behind `validate` and the plots. Those from folds are made only once."""
         if not _are_held_out(self, X, y, groups, y_std):
             return self._checked_on_folds(split, groups)
-        state, (model, rows, bars) = self.state_, self._read(X, y_std)
+        state, (model, rows, _) = self.state_, self._read(X, None)
         values, name = read_target(
             y, len(rows), 1.0 if self._informed_ else most_blank(state.fields)
         )
+        bars = read_error_bars(y_std, len(rows), state.typical_y_std, np.isnan(values))
         require_values(name, pd.Series(values))
         rows, values, bars = (it[~np.isnan(values)] for it in (rows, values, bars))
         naive = naive_along_dates(state, lambda: self._phrases_)
         inputs = rows[:, : self.n_features_in_]
         return on_test_rows(state, inputs, values, model.predictive(rows, False, bars), naive)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². Of several targets it is the mean, each by its name and without its gaps."""
+        if not hasattr(self, "estimators_"):
+            return super().score(X, y, sample_weight)
+        means, scores = self.predict(X).T, []
+        weights = read_weights(sample_weight, means.shape[1])
+        for mean, column in zip(means, of_each_target(y, self.state_.names, "y"), strict=True):
+            is_row = ~np.isnan(values := read_target(column, len(mean), 1.0)[0])
+            scores.append(r2_score(values[is_row], mean[is_row], sample_weight=weights[is_row]))
+        return float(np.mean(scores))
 
     @for_each_target
     def predict_components(self, X: Any, return_std: bool = False) -> Any:

@@ -31,7 +31,6 @@ from gpbo.estimators.reports.drawing import (
     draw_band,
     grid_along,
     label_input,
-    periods_along,
     position_in,
     say_what_is_held,
     shortened,
@@ -42,6 +41,7 @@ from gpbo.estimators.reports.drawing import (
 from gpbo.estimators.reports.effect_plots import draw_curve, draw_map
 from gpbo.estimators.reports.forecast_plots import draw_forecast
 from gpbo.estimators.reports.validation import CheckedValues
+from gpbo.estimators.series.seasons import periods_along
 from gpbo.estimators.several_targets.calls import arguments_of_each
 from gpbo.estimators.state import FittedState
 

@@ -265,9 +265,12 @@ class FittedState(NamedTuple):
 
 
 def reference_sample(X: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Rows in a random order, and of many the weightier ones more likely."""
-    shares = weights / weights.sum() if np.ptp(weights) else None
-    return X[rng.choice(len(X), min(len(X), _REFERENCE_ROWS), False, shares)]
+    """Rows in a random order, each as often as its weight says."""
+    if not np.ptp(weights):
+        return X[rng.choice(len(X), min(len(X), _REFERENCE_ROWS), False)]
+    order, places = rng.permutation(len(X)), (np.arange(_REFERENCE_ROWS) + 0.5) / _REFERENCE_ROWS
+    shares = np.cumsum(weights[order]) / weights.sum()
+    return X[rng.permutation(order[shares.searchsorted(places)])]
 
 
 def _with_error_bars(predictive: Predictive, y_std: Any) -> Predictive:

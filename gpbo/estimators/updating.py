@@ -4,6 +4,7 @@ The solver goes on from its posterior, and the new rows are judged as those of a
 are taken up again only if they outgrow that solver, or a series changes or is new.
 """
 
+import warnings
 from dataclasses import is_dataclass, replace
 from typing import Any
 
@@ -26,7 +27,7 @@ from gpbo.estimators.fitting.more_rows import with_settled_sites
 from gpbo.estimators.fitting.outliers import held_out, log_density_of_outliers
 from gpbo.estimators.fitting.own_scales import with_new_series
 from gpbo.estimators.fitting.refinement import with_change_points
-from gpbo.estimators.fitting.tails import judged
+from gpbo.estimators.fitting.tails import are_too_many, judged
 from gpbo.estimators.problem import Problem
 from gpbo.estimators.series.forecast_kernel import ForecastKernel
 from gpbo.estimators.series.many_series import ManySeries
@@ -41,7 +42,7 @@ _SURPRISING = 4.0  # standard deviations
 
 
 def update(settings: Settings, state: FittedState, new: Table) -> FittedState:
-    """Values that its scale, its limits or its classes rule out call for a whole new fit."""
+    """Rows that the model cannot hold call for a whole new fit."""
     stated_limits(new.y, settings.target_range)
     blanks = np.r_[state.blanks, state.n_rows + len(state.blanks) + new.blanks]
     state = _with_fields(state, new)
@@ -49,34 +50,50 @@ def update(settings: Settings, state: FittedState, new: Table) -> FittedState:
         return state._replace(blanks=blanks)
     table = _joined(state, new)._replace(blanks=blanks)
     is_new = np.arange(len(table.y)) >= len(table.y) - len(new.y)
-    if reason := _ruled_out(state, new, codes(table.y)[is_new] & settings.adapts_noise):
-        state.require_training(f"The model cannot hold {reason}, and fitting it again")
-        return train(settings, table)
+    is_placeholder = _placeholders(state, table.y) & settings.adapts_noise
+    if reason := _ruled_out(state, new, is_placeholder[is_new]):
+        return _fitted_again(settings, state, table, reason)
 
-    whole = _as_fit(settings, state, table, is_new)
+    whole = _as_fit(settings, state, table, is_new, is_placeholder)
     method = _method_for(state, whole)
     goes_on = isinstance(state.solver, method.solver)
-    solver = method.solver_for(whole, state.mode if goes_on else None)
+    solver: Any = method.solver_for(whole, state.mode if goes_on else None)
     job = f"A model of {state.n_rows + len(new.y):,} rows"
     require_memory(solver.bytes_needed(whole.gp, whole.problem.X), job, 'Fit with method="sparse".')
 
     later = replace(whole, problem=whole.problem.take(is_new), kept=whole.kept[is_new], sites=None)
-    continued: Any = Continued(solver, state.mode)
+    whole, solver = replace(whole, solver=solver), Continued(solver, state.mode)
     cavity = moments_at(state.mode, later.problem.X)
-    later = judged(replace(later, solver=continued), cavity, whole)
-    is_surprising, sized = _is_surprising(later, cavity, whole), with_new_series(whole)
+    later = judged(replace(later, solver=solver), cavity, whole)
+    is_surprising, sized = _is_surprising(later, cavity, whole), with_new_series(whole, is_new)
     if not goes_on or sized is not whole or (is_surprising and whole.structure.timeline):
-        fit = _with_rows_of(replace(sized, solver=solver), later, is_new)
-        return _updated(*_taken_up_again(state, fit), method, is_new)
-    if later.kept.any() and (is_surprising or later.gp.needs_sites(later.rows).any()):
-        later = (
-            with_settled_sites(later) if len(new.classes) else judged(later, later.cavity, whole)
-        )
-    return _updated(
-        *_continued(state, _with_rows_of(replace(whole, solver=solver), later, is_new), later),
-        method,
-        is_new,
-    )
+        updated, fit = _taken_up_again(state, _with_rows_of(sized, later, is_new), is_new)
+    else:
+        if len(new.classes):
+            later = with_settled_sites(later)
+        elif later.kept.any() and (is_surprising or later.gp.needs_sites(later.rows).any()):
+            later = judged(later, later.cavity, whole)
+        updated, fit = _continued(state, _with_rows_of(whole, later, is_new), later)
+    errors = ~fit.kept & fit.problem.has_value
+    if errors[is_new].any() and are_too_many(errors.sum(), state.n_rows + len(new.y)):
+        return _fitted_again(settings, state, table, f"{errors.sum():,} values so far off")
+    return _updated(updated, fit, method, is_new)
+
+
+def _fitted_again(settings: Settings, state: FittedState, table: Table, reason: str) -> FittedState:
+    cause = f"The model of {state.target_name!r} cannot hold {reason}"
+    if not state.training:
+        raise ValueError(f"{cause}, and was saved without its rows. Call fit on all of them.")
+    warnings.warn(f"{cause}, so all its rows are fitted again.", stacklevel=4)
+    return train(settings, table)
+
+
+def _placeholders(state: FittedState, y: np.ndarray) -> np.ndarray:
+    """Without its rows, a model's predictions show what values are usual."""
+    if state.training or len(state.classes):
+        return codes(y)
+    usual = state.mean(state.reference_rows, np.zeros(len(state.reference_rows)))
+    return codes(np.r_[usual, y])[len(usual) :]
 
 
 def _with_fields(state: FittedState, new: Table) -> FittedState:
@@ -89,6 +106,8 @@ def _with_fields(state: FittedState, new: Table) -> FittedState:
         return state
 
     def rebound(leaf: BaseKernel) -> BaseKernel:
+        if type(leaf).matrix is not BaseKernel.matrix:  # it compares codes, and has no one-hot
+            return leaf
         levels = zip(leaf.bound_columns, leaf.bound_levels, strict=True)
         return leaf.changed(bound_levels=tuple(columns[k].n_levels or n for k, n in levels))
 
@@ -107,15 +126,16 @@ def _joined(state: FittedState, new: Table) -> Table:
         return new
     old = state.table("")
     if len(old.classes):
-        codes = new.classes.searchsorted(old.classes)
-        order = codes[old.order] if len(old.classes) == len(new.classes) else old.order[:0]
-        old, new = old._replace(y=codes[old.y.astype(int)] * 1.0), new._replace(order=order)
+        old = old._replace(y=new.classes.searchsorted(old.classes)[old.y.astype(int)] * 1.0)
     rows: Any = {name: np.concatenate([getattr(old, name), getattr(new, name)]) for name in BY_ROW}
     return new._replace(**rows, target_name=old.target_name)
 
 
 def _ruled_out(state: FittedState, new: Table, is_placeholder: np.ndarray) -> str:
     gp, y = state.mode.gp, new.y[~is_placeholder]
+    low, high = state.extent
+    for k in np.flatnonzero((low == high) & (np.abs(new.X - low) > 0).any(axis=0)):
+        return f"other values of {state.fields[k].name!r}, which was constant"
     if len(new.classes):
         others = np.setdiff1d(new.classes, state.classes).tolist()
         return f"the new classes {others}" if others else ""
@@ -125,13 +145,19 @@ def _ruled_out(state: FittedState, new: Table, is_placeholder: np.ndarray) -> st
     return "" if is_possible.all() else f"the value {y[~is_possible][0]:g}"
 
 
-def _as_fit(settings: Settings, state: FittedState, table: Table, is_new: np.ndarray) -> Fit:
+def _as_fit(
+    settings: Settings,
+    state: FittedState,
+    table: Table,
+    is_new: np.ndarray,
+    is_placeholder: np.ndarray,
+) -> Fit:
     """The model on all rows. The new ones have no sites yet."""
     gp, n, X = state.mode.gp, len(table.y), state.imputer.filled(table.X[is_new])
     X = np.vstack([state.training.rows.X, X]) if state.training else X
     rng = np.random.default_rng(check_random_state(settings.random_state).randint(2**31))
     by_row = np.arange(n), X, table.weights, np.zeros(n)
-    rest = settings, rng, lambda: None, codes(table.y) & settings.adapts_noise
+    rest = settings, rng, lambda: None, is_placeholder
     is_ordinal = isinstance(gp.likelihood, OrderedClasses)
     problem = Problem(table, *by_row, state.imputer, state.columns, *rest, is_ordinal)
     structure = _structure(state, problem)
@@ -202,14 +228,14 @@ def _continued(state: FittedState, fit: Fit, later: Fit) -> tuple[FittedState, F
     return state._replace(log_likelihood=log_likelihood), fit
 
 
-def _taken_up_again(state: FittedState, fit: Fit) -> tuple[FittedState, Fit]:
+def _taken_up_again(state: FittedState, fit: Fit, is_new: np.ndarray) -> tuple[FittedState, Fit]:
     """Later rows may bear out an earlier one that stood alone, as the start of a lasting shift."""
     if fit.problem.n_latents:
         fit = with_settled_sites(fit)
     elif (changed := with_change_points(fit := judged(fit, fit.cavity, fit))) is not fit:
         fit = judged(changed, changed.cavity, changed)
     added = fit.gp.kernel.terms()[len(state.kernel.terms()) :]
-    gps = [with_new_series(replace(fit, gp=it.gp)).gp for it in state.draws]
+    gps = [with_new_series(replace(fit, gp=it.gp), is_new).gp for it in state.draws]
     fit = replace(fit, draws=tuple(gp._replace(kernel=sum(added, gp.kernel)) for gp in gps))
     (mode, log_likelihood), draws = fit.conditioned, [it for it, _ in fit.conditioned_draws]
     log_likelihood += log_density_of_outliers(fit)

@@ -74,14 +74,37 @@ def test_counts_stay_counts_and_a_value_that_they_rule_out_brings_a_new_fit(tmp_
     assert not (model.sample_y(X) % 1).any()
     assert np.abs(model.predict(X) - whole.predict(X)).mean() < 0.2
     assert np.isfinite(model.loo()).all()
-    model.partial_fit(X[:20], -1.5 + 0.1 * NOISE[:20])
+    with pytest.warns(UserWarning, match="fitted again"):
+        model.partial_fit(X[:20], -1.5 + 0.1 * NOISE[:20])
     assert model.state_.n_rows == 140 and model.predict_interval(X)[0].min() < -1
 
     sparse = reloaded(GPRegressor(n_inducing=10).fit(X, y), tmp_path)
     before = sparse.predict(X)
     with pytest.raises(ValueError, match=r"cannot hold the value -1\.5"):
         sparse.partial_fit(X[:1], [-1.5])
+    with pytest.warns(UserWarning, match="-999 in row 120"):
+        sparse.partial_fit(X[:1], [-999])
     np.testing.assert_array_equal(sparse.predict(X), before)
+
+
+@pytest.mark.filterwarnings("ignore:.*recording errors")
+def test_many_wild_values_or_a_constant_input_that_varies_bring_a_new_fit():
+    wild = np.r_[60, -45, 80, 70, 55, Y[85:]]
+    with pytest.warns(UserWarning, match="5 values so far off"):
+        model = GPRegressor().fit(X[:80], Y[:80]).partial_fit(X[80:], wild)
+    np.testing.assert_allclose(
+        model.predict(X), GPRegressor().fit(X, np.r_[Y[:80], wild]).predict(X)
+    )
+    with pytest.warns(UserWarning, match="'x', which was constant"):
+        model = GPRegressor().partial_fit(X[:1], Y[:1]).partial_fit(X[1:], Y[1:])
+    assert model.score(X, SIGNAL) > 0.99
+
+
+def test_later_rows_have_the_usual_error_bar_and_those_without_weight_add_no_label():
+    y, more = SIGNAL + 0.3 * NOISE, X[80:].assign(site=["junk", *X["site"][81:]])
+    model = GPRegressor().fit(X[:80], y[:80], y_std=0.3)
+    model.partial_fit(more, y[80:], sample_weight=np.arange(40) > 0)
+    assert (model.state_.table("").y_std == 0.3).all() and len(model.effects()) == 2
 
 
 def test_rows_that_outgrow_exact_algebra_go_to_inducing_points(monkeypatch):
@@ -104,13 +127,18 @@ def test_a_series_goes_on_and_a_shift_that_comes_day_by_day_is_taken_up(method, 
     np.testing.assert_allclose(forecast["mean"], WEEKLY[106:] + 5, atol=0.5)
 
 
-def test_a_new_series_gets_its_own_size(tmp_path):
+@pytest.mark.filterwarnings("ignore:.*recording errors")
+@pytest.mark.parametrize("cuts", [[], [1, 2, 3, 6, 12, 25]])
+def test_a_new_series_gets_its_own_size(cuts, tmp_path):
     table = DAYS[:70].merge(pd.DataFrame({"store": ["a", "b", "c"]}), how="cross")
     sizes = table["store"].map({"a": 1, "b": 2, "c": 50}).to_numpy()
     y = sizes * (np.repeat(WEEKLY[:70], 3) - 20 + np.random.default_rng(1).normal(0, 0.1, 210))
     is_old, is_past = sizes < 50, np.arange(210) < 168
     model = GPRegressor().fit(table[is_old & is_past], y[is_old & is_past])
-    model = reloaded(model.partial_fit(table[~is_old & is_past], y[~is_old & is_past]), tmp_path)
+    for rows in np.split(np.flatnonzero(~is_old & is_past), cuts):
+        model.partial_fit(table.iloc[rows], y[rows])
+    model = reloaded(model, tmp_path)
+    assert not len(model.outliers_)
     scores = model.validate(table[~is_old & ~is_past], y[~is_old & ~is_past])
     assert scores["rmse"] < 12 and scores["coverage"] > 0.8
     assert model.forecast(2)["store"].tolist() == list("aabbcc")
@@ -124,7 +152,8 @@ def test_a_classifier_goes_on_and_meets_a_new_class(settings):
     after = model.partial_fit(X[60:], y[60:]).predict_proba(X)
     assert np.abs(after - whole).mean() < min(0.04, np.abs(before - whole).mean())
     far = X[:10].assign(x=X["x"][:10] + 20)
-    assert list(model.partial_fit(far, ["a"] * 10).classes_) == list("abcd")
+    with pytest.warns(UserWarning, match="new classes"):
+        assert list(model.partial_fit(far, ["a"] * 10).classes_) == list("abcd")
     assert (model.predict(far) == "a").all() and np.mean(model.predict(X) == y) > 0.7
 
     first = GPClassifier(**settings).partial_fit(X[y < "d"], y[y < "d"], classes=list("bcd"))

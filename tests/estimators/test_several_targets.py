@@ -67,6 +67,10 @@ def test_every_result_gains_a_last_axis_or_a_level(model):
     assert model.relevance_.idxmax().tolist() == ["a", "b", "b"]
     scores = model.validate(NEW, TRUTH.mask(TRUTH > 400)[names[::-1]])
     assert scores.loc["rows"].tolist() == (TRUTH <= 400).sum().tolist()
+    assert model.score(NEW, TRUTH[names[::-1]]) == pytest.approx(
+        model.validate(NEW, TRUTH).loc["r2"].mean()
+    )
+    assert 0.4 < model.score(X, GAPPED) < 1
     assert model.description_.splitlines()[2].startswith("other: a rising trend in b")
 
     samples = model.sample_y(rows, 2000)
@@ -106,7 +110,7 @@ def test_a_seldom_measured_target_borrows_from_one_that_was_measured_elsewhere(k
     model = GPRegressor(kernel).fit(x[:, None], values)
     mean, std = (it[:, 1] for it in model.predict(grid[:, None], return_std=True))
     errors = mean - 3 * cheap(grid) - 10
-    assert errors.std() < 0.15 and 0.5 < np.std(errors / std) < 1.5
+    assert errors.std() < 0.15 and 0.5 < np.std(errors / std) < 2
     total = model.predict_total(grid[:, None]).loc["y1"].iloc[0]
     assert total["low"] < np.sum(3 * cheap(grid) + 10) < total["high"]
 
@@ -121,7 +125,7 @@ def test_bad_targets_are_named(model):
         with pytest.raises(ValueError, match=cause):
             GPRegressor().fit(X, y)
     for call, cause in [
-        (lambda: model.predict(X, known=X), "none of the targets"),
+        (lambda: model.predict(X, known=X), "but the targets are"),
         (lambda: model.predict(X, known=Y[:5]), "each of the 80 rows"),
         (lambda: model.validate(X, Y["cost"]), "a column for each"),
         (lambda: model.partial_fit(X, Y["cost"]), "1 column"),

@@ -17,6 +17,7 @@ TARGETS = {
     "plain": SIGNAL + 0.3 * NOISE,
     "log": np.exp(SIGNAL + 0.4 * NOISE),
     "counts": RNG.poisson(np.exp(SIGNAL)),
+    "rare events": SIGNAL + 0.1 * NOISE + 9 * (np.arange(80) % 16 == 0),
     "floor": (SIGNAL + 0.3 * NOISE).clip(0),
 }
 
@@ -52,6 +53,10 @@ def test_totals_and_probabilities_agree_with_joint_samples(model):
     np.testing.assert_allclose(found["std"], sums.std(axis=1), rtol=0.06)
     inside = sums.ge(found["low"], axis=0) & sums.le(found["high"], axis=0)
     np.testing.assert_allclose(inside.mean(axis=1), 0.955, atol=0.02)
+    for level in 0.5, 0.95:
+        few, total = model.predict_total(NEW[:3], level=level).iloc[0], samples[:3].sum()
+        assert np.mean(total < few["low"]) < 0.53 - level / 2 > np.mean(total > few["high"])
+        assert np.mean((total > few["low"]) & (total < few["high"])) < level + 0.04
     for value in -np.inf, 0, 1, 1.5, np.linspace(0, 3, 60), np.inf:
         shares = samples.le(value, axis=0).mean(axis=1)
         np.testing.assert_allclose(model.predict_cdf(NEW, value), shares, atol=0.015)

@@ -101,6 +101,21 @@ def test_weights_are_routed():
     np.testing.assert_array_equal(found["estimator"][0][-1].state_.table("").weights, weights[8:])
 
 
+def test_a_sparse_model_that_was_saved_without_its_rows_keeps_their_weights(tmp_path):
+    x = np.random.default_rng(0).normal(size=(3000, 2))
+    y, weights = x[:, 0] ** 2 + 0.1 * x[::-1, 1], np.where(x[:, 0] > 0.7, 1, 0.05)
+    GPRegressor(SquaredExponential(), n_inducing=30).fit(x, y, None, weights).save(
+        tmp_path / "model"
+    )
+    effect = GPRegressor.load(tmp_path / "model").effects().iloc[0]
+    assert effect["low"] < np.average(2 * x[:, 0], weights=weights) < effect["high"] < 2.3
+
+
+def test_weights_that_sum_to_one_get_a_warning():
+    with pytest.warns(UserWarning, match="one row in all"):
+        fixed().fit(X, Y, sample_weight=1 / 40)
+
+
 @pytest.mark.parametrize(
     ("weights", "cause"),
     [

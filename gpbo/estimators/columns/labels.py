@@ -14,7 +14,7 @@ from gpbo.estimators.columns.table import (
     rows_of,
     with_gap_labels,
 )
-from gpbo.estimators.columns.targets import read_weights, target_name_of
+from gpbo.estimators.columns.targets import read_weights, target_name_of, warn_if_normalized
 from gpbo.tables.frames import as_pandas
 
 MAX_CLASSES = 100
@@ -28,25 +28,34 @@ def read_labelled_table(
     weights, y = read_weights(sample_weight, len(rows)), _as_column(y)
     if not (is_row := weights > 0).all():  # what is no row must shape no field
         rows, fields, _ = read_inputs(estimator, rows_of(X, is_row))
+    warn_if_normalized(weights)
     name, classes, codes = _coded(y, is_row, classes)
     rows, fields = with_gap_labels(rows, fields, [codes == k for k in range(len(classes))])
     by_row = rows, codes, np.zeros(len(rows)), weights[is_row]
     table = Table(*by_row, fields, from_frame, name, classes, blanks=np.flatnonzero(~is_row))
-    if getattr(getattr(y, "dtype", None), "ordered", False):
-        return table._replace(order=np.argsort(y.dtype.categories.get_indexer(classes)))
-    return table
+    return table._replace(order=_order_of(y, classes))
 
 
 def read_more_labelled(
     estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any, like: Any
 ) -> Table:
     """Later rows, read as those of a fitted state. The classes are its own and any new ones."""
-    rows, fields = read_more_inputs(estimator, X, like.fields, like.from_frame)
-    is_row = (weights := read_weights(sample_weight, len(rows))) > 0
-    _, classes, codes = _coded(_as_column(y), is_row, like.classes)
-    by_row = rows[is_row], codes, np.zeros(len(codes)), weights[is_row]
-    table = Table(*by_row, fields, like.from_frame, like.target_name, classes, like.order)
+    rows, fields = read_more_inputs(estimator, X := as_pandas(X), like.fields, like.from_frame)
+    if not (is_row := (weights := read_weights(sample_weight, len(rows))) > 0).all():
+        rows, fields = read_more_inputs(estimator, rows_of(X, is_row), like.fields, like.from_frame)
+    _, classes, codes = _coded(y := _as_column(y), is_row, like.classes)
+    order = like.order if len(classes) == len(like.classes) else _order_of(y, classes)
+    by_row = rows, codes, np.zeros(len(codes)), weights[is_row]
+    table = Table(*by_row, fields, like.from_frame, like.target_name, classes, order)
     return table._replace(blanks=np.flatnonzero(~is_row))
+
+
+def _order_of(y: Any, classes: np.ndarray) -> np.ndarray:
+    """Their codes from lowest to highest, if y gives them all an order."""
+    if getattr(getattr(y, "dtype", None), "ordered", False):
+        ranks = y.dtype.categories.get_indexer(classes)
+        return np.argsort(ranks)[: len(ranks) * (ranks >= 0).all()]
+    return np.empty(0, int)
 
 
 def _coded(y: Any, is_row: np.ndarray, known: Any) -> tuple[str, np.ndarray, np.ndarray]:

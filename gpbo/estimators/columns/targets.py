@@ -1,5 +1,6 @@
 """From a regressor's y, error bars and weights to a table for each target."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -31,30 +32,32 @@ def read_tables(
     targets = Targets.of(y, y_std, sample_weight, len(rows), fields)
     if not (is_row := targets.is_row.any(axis=0)).all():  # what is no row must shape no field
         rows, fields, _ = read_inputs(estimator, rows_of(X, is_row))
+    warn_if_normalized(targets.weights)
     fields = list(map(with_months, fields, rows.T))
     rows, fields = with_gap_labels(rows, fields, targets.values[:, is_row])
     return targets.tables(rows[np.cumsum(is_row) - 1], fields, from_frame)
 
 
 def read_more_tables(
-    estimator: BaseEstimator,
-    X: Any,
-    y: Any,
-    y_std: Any,
-    sample_weight: Any,
-    like: Any,
-    names: Sequence[str],
+    estimator: BaseEstimator, X: Any, y: Any, y_std: Any, sample_weight: Any, states: Sequence[Any]
 ) -> list[Table]:
-    """The same of later rows, read as those of a fitted state. A table may be empty."""
-    rows, fields = read_more_inputs(estimator, X, like.fields, like.from_frame)
+    """The same of later rows, read as those of each target's fitted state. A table may be empty."""
+    names, (like, *_) = [it.target_name for it in states], states
+    rows, fields = read_more_inputs(estimator, X := as_pandas(X), like.fields, like.from_frame)
     if len(columns := target_columns(y)) != len(names):
-        raise ValueError(
-            f"y has {len(columns)} column(s), but the model has the targets {list(names)}."
-        )
+        raise ValueError(f"y has {len(columns)} column(s), but the model has the targets {names}.")
     if names[1:] and isinstance(y := as_pandas(y), pd.DataFrame):
         y = pd.concat(of_each_target(y, names, "y"), axis=1)
+    if y_std is None:
+        y_std = [it.typical_y_std for it in states] if names[1:] else like.typical_y_std
     targets = Targets.of(y, y_std, sample_weight, len(rows), fields, are_later=True)
-    return targets._replace(names=list(names)).tables(rows, fields, like.from_frame)
+    if not (is_row := targets.is_row.any(axis=0)).any():
+        fields = like.fields
+    elif not is_row.all():
+        rows[is_row], fields = read_more_inputs(
+            estimator, rows_of(X, is_row), like.fields, like.from_frame
+        )
+    return targets._replace(names=names).tables(rows, fields, like.from_frame)
 
 
 class Targets(NamedTuple):
@@ -171,8 +174,11 @@ def read_known(known: Any, names: Sequence[str], n_rows: int) -> np.ndarray:
     given = given.to_frame() if isinstance(given, pd.Series) else given
     if isinstance(given, pd.DataFrame | Mapping):
         given = {str(name): values for name, values in given.items()}
-        if given and not given.keys() & set(names):
-            raise ValueError(f"known has none of the targets {list(names)}; it has {list(given)}.")
+        # A frame may hold other columns too, as X may.
+        if given.keys() - set(names) and (
+            isinstance(known, Mapping) or not given.keys() & set(names)
+        ):
+            raise ValueError(f"known names {list(given)}, but the targets are {list(names)}.")
         given = dict.fromkeys(names, np.nan) | given
     elif np.shape(given)[-1:] != (len(names),):
         raise ValueError(f"known needs a column for each of the targets {list(names)}.")
@@ -188,9 +194,18 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     require_usable(weights[:, None], ["sample_weight"])
     if count := np.count_nonzero(weights < 0):
         raise ValueError(f"sample_weight counts rows, but {count} of its values are negative.")
-    if not weights.any():
+    if n_rows and not weights.any():
         raise ValueError("Every sample_weight is zero, which leaves no row.")
     return weights
+
+
+def warn_if_normalized(weights: np.ndarray) -> None:
+    """Other libraries ignore their scale."""
+    if len(weights) > 2 and np.isclose(weights.sum(), 1) and weights.max() < 1:
+        message = (
+            "sample_weight sums to 1, and so counts as one row in all. Scale it to a mean of 1."
+        )
+        warnings.warn(message, stacklevel=4)
 
 
 def read_numbers(given: Any, n_rows: int, what: str) -> np.ndarray:

@@ -63,7 +63,7 @@ def sparse_solver_for(fit: Fit, n_points: int, earlier: Any = None) -> Sparse:
     if earlier:
         part: Any = parts_of(earlier)[0]
         missed = part.mean_and_variances(problem.imputer.filled(problem.imputer.rows))[1]
-        negligible = max(negligible if is_fitc else TOLERABLE * fit.noise, missed.max())
+        negligible = max(negligible if is_fitc else TOLERABLE * fit.noise, 2 * missed.max())
         Z = inducing_points(problem, fit.kernel, n_points, negligible, part.support)
     else:
         Z = inducing_points(

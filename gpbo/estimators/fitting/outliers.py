@@ -137,7 +137,7 @@ def held_out(fit: Fit, cavity: Moments, among: Fit | None = None) -> HeldOut:
 
 def least_error(fit: Fit) -> float:
     """A sliver of the target's spread is nobody's typo, however smooth the other rows are."""
-    if fit.problem.is_mostly_tied:  # then the other values are the story
+    if fit.problem.is_mostly_tied or not fit.kept.any():  # then the other values are the story
         return np.inf
     z = fit.target.to_model(fit.inliers.y)
     return float(np.median(np.abs(z - np.median(z))) / 2)

@@ -28,6 +28,7 @@ from gpbo.estimators.fitting.fit import Fit
 from kernels import Kernel, Same, Scale
 
 _BATCH_ROWS, _LATEST_ROWS = 6144, 512  # the second of each series
+_YOUNG_ROWS = 30  # too few for a size that lasts
 _UNLIKE = 0.6  # the prior's scale, for a factor's logarithm
 _TOLERANCE, _MAX_ITER = 2e-4, 40
 
@@ -58,18 +59,20 @@ def with_own_scales(fit: Fit) -> Fit:
     return replace(fit, gp=_with_factors(with_values(gp, values), resolved))
 
 
-def with_new_series(fit: Fit) -> Fit:
-    """Each of its series that has no factors yet gets the usual ones, times its relative size."""
+def with_new_series(fit: Fit, is_new: np.ndarray) -> Fit:
+    """A series that has only begun with these rows gets the usual factors, times its size."""
     if not (scale := fit.gp.noise.scale) or not fit.structure.timeline:
         return fit
-    if np.isfinite(
-        factors_at(fit.problem.X @ scale.selector, scale.groups, np.r_[scale.factors[:-1], np.inf])
-    ).all():
+    codes = np.r_[np.arange(len(scale.groups)), -1]
+    series = factors_at(fit.problem.X @ scale.selector, scale.groups, codes)
+    lengths = np.bincount(series[~is_new] + 1, minlength=len(codes))[1:]
+    is_young = lengths < min(_YOUNG_ROWS, np.median(lengths) / 2)
+    codes[:-1][is_young & np.isin(codes[:-1], series[is_new])] = -1
+    if (codes[series] >= 0).all():
         return fit
     sizes = fit.structure.on_scale(fit.target).noise_scale
     assert sizes
-    places = factors_at(sizes.groups, scale.groups, np.r_[np.arange(len(scale.groups)), -1])
-    own = sizes.factors[:-1]
+    places, own = factors_at(sizes.groups, scale.groups, codes), sizes.factors[:-1]
     ratios = np.where(places < 0, own / np.sqrt(np.mean(own[places >= 0] ** 2)), 1.0)
 
     def grown(factors: np.ndarray) -> dict[str, Any]:

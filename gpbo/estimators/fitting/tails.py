@@ -53,7 +53,7 @@ def reweighed(fit: Fit, cavity: Moments) -> tuple[Fit, bool]:
 
     errors = _likely_errors(fitter._replace(rows=rows), shape, kept)
     errors = errors[are_alone(fit, errors, rows.residual[errors])]
-    if _are_too_many(errors, kept):
+    if are_too_many(len(errors), len(kept)):
         fitter = fitter._replace(rows=fitter.rows._replace(if_error=fitter.rows.if_error - np.inf))
         shape, errors = _most_probable(fitter, before, may_be_gaussian), errors[:0]
     kept[errors] = False
@@ -87,7 +87,7 @@ def judged(fit: Fit, cavity: Moments, among: Fit) -> Fit:
         shape = Shape.of(gp.likelihood.tails or Tails(), unit)
         errors = _likely_errors(ShapeFitter(rows, seen, gp.warp, unit, False), shape, kept)
         errors = errors[are_alone(among, fit.problem.positions[errors], rows.residual[errors])]
-        kept[errors] = _are_too_many(errors, kept)
+        kept[errors] = False
     return replace(fit, kept=kept).with_sites_under(cavity)
 
 
@@ -97,9 +97,9 @@ def _likely_errors(fitter: ShapeFitter, shape: Shape, kept: np.ndarray) -> np.nd
     return far[fitter._replace(rows=rows.take(far)).explained(shape).is_error > 0.5]
 
 
-def _are_too_many(errors: np.ndarray, rows: np.ndarray) -> bool:
+def are_too_many(n_errors: int, n_rows: int) -> bool:
     """To be errors, and so real."""
-    return len(errors) > max(_FEW, _MOST_BY_CHANCE * MOST_ERRORS * len(rows))
+    return n_errors > max(_FEW, _MOST_BY_CHANCE * MOST_ERRORS * n_rows)
 
 
 def _most_probable(fitter: ShapeFitter, before: Shape, may_be_gaussian: bool) -> Shape:

@@ -1,21 +1,23 @@
 """The prediction averaged over the training rows, with some input changed in all of them.
 
-Its variance is the function's, by the delta method, and that between the draws of hyperparameters.
+Under each draw of the hyperparameters it is normal, by the delta method.
 Where all rows would take too long, a sample stands for them and adds its own error.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from gpbo.core.kernel import Sum
+from gpbo.core.mixtures import Mixture
 from gpbo.core.solvers.conditioned import TILE_ROWS
-from gpbo.core.solvers.posterior import parts_of
+from gpbo.core.solvers.posterior import LatentPosterior, joined, parts_of
 from gpbo.estimators.state import FittedState
 
-_WORK = 5e9  # about the nanoseconds that one question may take
+_WORK = 3e9  # about the nanoseconds that one question may take
 _FEWEST_ROWS, _MOST_ROWS, _FEWEST_DRAWS = 16, 2048, 4
 
 
@@ -25,69 +27,105 @@ class Averager(NamedTuple):
     state: FittedState
     rows: np.ndarray
     weights: np.ndarray
-    unseen: float  # the share of the training rows that they leave out
+    pool: tuple[np.ndarray, np.ndarray]  # the same of the rows that they were sampled from
+    at_random: float  # this and the next: each stage of sampling's share left out, over its rows
+    systematic: float
     at: Any  # the predictive distribution there
     latent: list[np.ndarray]  # each draw's mean, as (latents, rows)
 
     @classmethod
     def of(cls, state: FittedState, n_versions: int, ignored: Iterable[int] = ()) -> "Averager":
         """For so many versions of the rows, in all of which the `ignored` inputs are replaced."""
-        X, weights, unseen = state.reference_rows, np.ones(len(state.reference_rows)), 0.0
+        X, weights = state.reference_rows, np.ones(len(state.reference_rows))
         if state.training:
             X, weights = state.training.rows.X, state.training.rows.weight
-        unseen, X = 1 - len(X) / state.n_rows, X.copy()
+        some = np.random.default_rng(0).permutation(len(X))[: 8 * _MOST_ROWS]
+        X, weights = X[some], weights[some]
+        at_random = max(1 - len(X) / state.n_rows, 0) * (weights @ weights) / weights.sum() ** 2
         X[:, list(ignored)] = state.reference_rows[0, list(ignored)]
         X, places = np.unique(X, axis=0, return_inverse=True)
         weights = np.bincount(places.ravel(), weights) / weights.sum()
 
-        size, draws = _affordable(state, n_versions)
+        pool, (size, draws) = (X, weights), _affordable(state, n_versions)
         state = state._replace(draws=state.draws[:: max(len(state.draws) // draws, 1)])
-        if len(X) > size:
-            unseen = 1 - (1 - unseen) * size / len(X)
+        if systematic := max(1 - size / len(X), 0) / size:
             X, weights = _systematic_sample(state, X, weights, size), np.full(size, 1 / size)
         latent = [np.atleast_2d(draw.mean(X)) for draw in state.averaged]
-        return cls(state, X, weights, unseen, state.predictive(X), latent)
+        return cls(state, X, weights, pool, at_random, systematic, state.predictive(X), latent)
+
+    def without(self, terms: Collection[int]) -> "Averager":
+        """In which these terms of the kernel stay as they are at the rows."""
+
+        def rest(posterior: LatentPosterior) -> Any:
+            kept = [it for k, it in enumerate(posterior.gp.kernel.terms()) if k not in terms]
+            return joined(posterior.gp, [it.of_term(Sum.of(*kept)) for it in parts_of(posterior)])
+
+        if not terms:
+            return self
+        state = self.state._replace(draws=[*map(rest, self.state.averaged)])
+        return self._replace(
+            state=state, latent=[np.atleast_2d(it.mean(self.rows)) for it in state.draws]
+        )
 
     def mean(self, versions: Iterable[np.ndarray]) -> np.ndarray:
         """The average of each version of the rows, as (versions, outputs)."""
         draws = range(len(self.latent))
         parts = [
             np.mean([self.at.expected(draw, self._shift(draw, X)) for draw in draws], axis=0)
-            for X in _batches(versions, _MOST_ROWS // len(self.rows))
+            for X in map(np.array, _batches(versions, _MOST_ROWS // len(self.rows)))
         ]
         return (np.hstack(parts) @ self.weights).T
 
-    def combined(self, versions: Iterable[np.ndarray], signs: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the standard deviation of each sum, as (sums, outputs).
+    def strata(self, k: int) -> np.ndarray:
+        """(2, rows): the range of input k that each row stands for, if they are a sample."""
+        x, (pool, weights) = self.rows[:, k], self.pool
+        if not self.systematic:
+            return np.array([x, x])
+        order, ranks = np.argsort(pool[:, k]), np.argsort(np.argsort(x))
+        shares = np.cumsum(weights[order]) - weights[order] / 2
+        return np.interp([ranks / len(x), (ranks + 1) / len(x)], shares, pool[order, k])
 
-        A sum's `versions` of the rows are (len(signs), rows, d), and it adds up their averages.
+    def combined(
+        self, sums: Iterable[tuple[np.ndarray, np.ndarray]], shares: np.ndarray
+    ) -> np.ndarray:
+        """Each sum's mean, and then its quantiles, as (1 + shares, sums, outputs).
+
+        A sum has versions of the rows, as (versions, rows, d), and a factor on each of those rows.
         """
-        batches = _batches(versions, max(TILE_ROWS // (len(signs) * len(self.rows)), 1))
-        results = [self._of_batch(batch, np.asarray(signs)) for batch in batches]
-        mean, variance = np.concatenate(results, axis=1)
-        return mean, np.sqrt(variance)
+        results, size = [], max(TILE_ROWS // (2 * len(self.rows)), 1)
+        for batch in _batches(sums, size):
+            results.append(self._of_batch(*map(np.array, zip(*batch, strict=True))))
+        means, variances = np.concatenate(results, axis=-1).swapaxes(-1, -2)
+        flat = (it.reshape(len(means), -1) for it in (means, np.sqrt(variances)))
+        mixture = Mixture(np.full(len(means), 1 / len(means)), *flat)
+        return np.array(
+            [means.mean(axis=0), *(mixture.quantile(it).reshape(means.shape[1:]) for it in shares)]
+        )
 
-    def _of_batch(self, X: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    def _of_batch(self, X: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """The means and the variances, as (2, draws, outputs, sums)."""
         (n_sums, _, n, d), state = X.shape, self.state
         points, values, variances = X.reshape(-1, d), [], []
         widening = state.calibration.widening
         for draw, posterior in enumerate(state.averaged):
             parts, shift = parts_of(posterior), self._shift(draw, X)
-            values.append(signs @ self.at.expected(draw, shift).reshape(-1, *X.shape[:3]))
+            values.append(
+                np.sum(factors * self.at.expected(draw, shift).reshape(-1, *X.shape[:3]), 2)
+            )
             variance = 0.0
             for part, step in zip(
                 parts, np.eye(len(parts))[..., None, None] * self._step(draw), strict=True
             ):
                 ends = [self.at.expected(draw, shift + side * step) for side in (1, -1)]
                 slopes = ((ends[0] - ends[1]) / 2 / self._step(draw)).reshape(-1, *X.shape[:3])
-                weights = (slopes * signs[:, None] * self.weights).reshape(len(slopes), n_sums, -1)
+                weights = (slopes * factors * self.weights).reshape(len(slopes), n_sums, -1)
                 variance += part.variance_of_sums(points, block_diag(*weights.transpose(1, 2, 0)))
             variances.append(widening**2 * np.reshape(variance, (n_sums, -1)).T)
-        means, each = np.array(values) @ self.weights, np.mean(values, axis=0)
-        variance = np.mean(variances, axis=0) + means.var(axis=0, ddof=len(means) > 1)
+        each = np.mean(values, axis=0)
+        sampling = self.at_random * (each - (each @ self.weights)[..., None]) ** 2 @ self.weights
         # Neighbours in a systematic sample show the error that is left in it.
-        variance += self.unseen * np.sum(np.diff(each) ** 2, axis=-1) / 2 / n / max(n - 1, 1)
-        return np.array([means.mean(axis=0).T, variance.T])
+        sampling += self.systematic * np.sum(np.diff(each) ** 2, axis=-1) / 2 / max(n - 1, 1)
+        return np.array([np.array(values) @ self.weights, variances + sampling])
 
     def _shift(self, draw: int, X: np.ndarray) -> np.ndarray:
         """Of the functions from the rows to these versions, as (latents, versions, rows)."""
@@ -117,13 +155,11 @@ def _systematic_sample(
     state: FittedState, X: np.ndarray, weights: np.ndarray, size: int
 ) -> np.ndarray:
     """Evenly by weight along the prediction, with which the size of an effect often goes."""
-    pool = np.random.default_rng(0).permutation(len(X))[: 8 * _MOST_ROWS]
-    pool = pool[np.argsort(np.atleast_2d(state.mode.mean(X[pool]))[0])]
-    shares = np.cumsum(weights[pool]) / weights[pool].sum()
-    return X[pool[shares.searchsorted((np.arange(size) + 0.5) / size)]]
+    order = np.argsort(np.atleast_2d(state.mode.mean(X))[0])
+    return X[order[np.cumsum(weights[order]).searchsorted((np.arange(size) + 0.5) / size)]]
 
 
-def _batches(items: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
+def _batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
     iterator = iter(items)
     while batch := list(itertools.islice(iterator, size)):
-        yield np.array(batch)
+        yield batch

@@ -21,11 +21,11 @@ from gpbo.estimators.reports.drawing import (
     draw_band,
     grid_along,
     label_input,
-    periods_along,
     shortened,
     tick_dates,
 )
 from gpbo.estimators.reports.explanation import WORTH_NAMING, Phrase
+from gpbo.estimators.series.seasons import periods_along
 from gpbo.estimators.state import FittedState
 from kernels import Calendar, Constant, Same, Scale
 

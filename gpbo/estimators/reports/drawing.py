@@ -12,9 +12,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 
 from gpbo.core.units import position_of
+from gpbo.estimators.series.seasons import periods_along
 from gpbo.estimators.state import FittedState
 from gpbo.tables.fields import Field, as_dates, written
-from kernels import Cycle, Kernel, Periodic
 
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}  # a "$" in a name is no formula
 DOTS: dict[str, Any] = {"marker": ".", "linestyle": "", "markersize": 4, "alpha": 0.6}
@@ -97,11 +97,6 @@ def grid_along(state: FittedState, k: int, new_rows: np.ndarray | None = None) -
     rows = np.tile(np.array(typical, float), (len(x), 1))
     rows[:, k] = x
     return rows
-
-
-def periods_along(kernel: Kernel, k: int) -> list[float]:
-    cycles = [leaf for leaf in kernel.leaves() if isinstance(leaf, Cycle | Periodic)]
-    return [float(np.min(cycle.period)) for cycle in cycles if k in cycle.bound_columns]
 
 
 def coordinates(state: FittedState, rows: np.ndarray, k: int) -> np.ndarray:

@@ -7,12 +7,13 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from scipy.special import expit, logit, ndtri
+from scipy.special import expit, logit
 
 from gpbo.core.predictive import central
 from gpbo.estimators.reports import class_plots, drawing
 from gpbo.estimators.reports.averages import Averager
 from gpbo.estimators.reports.drawing import AS_TYPED, GRID_POINTS, shortened
+from gpbo.estimators.series.seasons import periods_along
 from gpbo.estimators.state import FittedState
 
 _CURVE_POINTS, _MAP_POINTS, _MOST_LEVELS = 50, 24, 100
@@ -21,14 +22,16 @@ _CURVE_POINTS, _MAP_POINTS, _MOST_LEVELS = 50, 24, 100
 def draw_curve(state: FittedState, k: int, level: float, ax: Axes) -> Axes:
     """With a band for what is unknown of the average."""
     rows = drawing.grid_along(state, k)
-    if drawing.periods_along(state.kernel, k):
+    if periods_along(state.kernel, k):
         rows = rows[-GRID_POINTS[0] :]
     elif not state.fields[k].categories:
         rows = _thinned(rows, _CURVE_POINTS)
     averager = Averager.of(state, len(rows), [k])
     versions = _versions(averager.rows, [k], rows[:, [k]])
-    mean, std = averager.combined((it[None] for it in versions), [1])
-    reach = ndtri(central(level))[:, None, None] * std
+    mean, *edges = averager.combined(
+        ((it[None], np.ones((1, len(it)))) for it in versions), central(level)
+    )
+    reach = edges - mean
     if len(state.classes):  # on the log odds, which keeps the band between 0 and 1
         mean = mean.clip(1e-12, 1 - 1e-12)
         band = expit(logit(mean) + reach / (mean * (1 - mean))).swapaxes(1, 2)

@@ -3,45 +3,64 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from gp_progress import progress_bar
+from gpbo.core.predictive import central
+from gpbo.core.solvers.conditioned import covariances
 from gpbo.estimators.reports.averages import Averager
+from gpbo.estimators.series.seasons import periods_along
 from gpbo.estimators.state import FittedState
 from gpbo.tables.fields import written
-from kernels import Calendar, Matern, Step
+from kernels import Calendar, Matern, Stationary, Step
 
 _STEP = 1e-3  # of an input's standard deviation, for a central difference
+_SHORT, _RESOLVED = 2.0, 3.0  # in such deviations; a term's variance over the noise of its average
+_LOGISTIC, _TRIAL_ROWS = np.pi**2 / 3, 128
 
 
 class Contrast(NamedTuple):
-    """Input k from one value to another, which may be `relative` to each row's own."""
+    """Input k from one of its `values` to the other, `per` unit. Without any, it is the slope."""
 
     name: Hashable
     k: int
-    values: tuple[float, float]
+    values: tuple[float, float] | None = None
     per: float = 1.0
-    relative: bool = False
 
-    def versions(self, rows: np.ndarray) -> np.ndarray:
-        """(2, rows, d)."""
-        both = np.array([rows, rows])
-        both[:, :, self.k] = self.relative * rows[:, self.k] + np.array(self.values)[:, None]
-        return both
+    def as_sum(self, averager: Averager) -> tuple[np.ndarray, np.ndarray]:
+        """A sampled row takes the slope over all that it stands for, so that ripples cancel."""
+        both, per = np.array([averager.rows] * 2), np.full(len(averager.rows), self.per)
+        if self.values:
+            both[:, :, self.k] = np.array(self.values)[:, None]
+        else:
+            low, high = averager.strata(self.k)
+            per = np.maximum(high - low, _STEP * averager.state.columns[self.k].spread)
+            both[:, :, self.k] = (low + high + np.outer([-1, 1], per)) / 2
+        return both, np.outer([-1, 1], 1 / per)
 
 
 def effects(state: FittedState, shares: np.ndarray, progress: bool) -> pd.DataFrame:
     """Of a regressor's mean, of the second of two classes' probability, or of each of more."""
     contrasts = [it for k in range(len(state.fields)) for it in _contrasts(state, k)]
     averager = Averager.of(state, 2 * len(contrasts))
-    watched = progress_bar(contrasts, description="effects", enabled=progress)
-    results = averager.combined((it.versions(averager.rows) for it in watched), [-1, 1])
-    mean, std = np.array(results) / np.array([[it.per] for it in contrasts])
-    low, high = mean + std * ndtri(shares)[:, None, None]
+    ripples, shares = _ripples(state), np.r_[shares, central(0.95)]
+    ignored = [() if it.values else ripples[it.k] for it in contrasts]
+    parts, order = [], []
+    for terms in set(ignored):
+        order += (alike := [k for k, it in enumerate(ignored) if it == terms])
+        watched, own = (
+            progress_bar(alike, description="effects", enabled=progress),
+            averager.without(terms),
+        )
+        parts.append(own.combined((contrasts[k].as_sum(own) for k in watched), shares))
+    mean, low, high, *usual = np.hstack(parts)[:, np.argsort(order)]
+    std = (usual[1] - usual[0]) / 2 / ndtri(0.975)  # which one stray draw cannot blow up
     index = pd.Index([it.name for it in contrasts], name="input", tupleize_cols=False)
     columns = np.stack([mean, std, low, high], axis=-1).swapaxes(0, 1)
+    columns[:, [it.per == np.inf for it in contrasts]] = np.nan  # an input that never varied
     frames = [pd.DataFrame(it, index, ["effect", "std", "low", "high"]) for it in columns]
     return (
         frames[-1] if len(frames) <= 2 else pd.concat(frames, keys=state.classes, names=["class"])
@@ -72,10 +91,34 @@ def _contrasts(state: FittedState, k: int) -> Iterator[Contrast]:
         for name, level in zip(names[1:], levels[1:], strict=True):
             yield Contrast(f"{field.name}: {name} - {names[0]}", k, (levels[0], level))
     elif _is_rough(state, k) or np.isin(state.reference_rows[:, k], [low, high]).all():
-        yield Contrast(field.name, k, (low, high), (high - low) or np.nan)
+        periods = [it for it in periods_along(state.kernel, k) if it <= high - low]
+        high -= (high - low) % max(periods) if periods else 0.0  # a cycle's phase is no rise
+        yield Contrast(field.name, k, (low, high), (high - low) or np.inf)
     else:
-        step = _STEP * state.columns[k].spread
-        yield Contrast(field.name, k, (-step / 2, step / 2), step, relative=True)
+        yield Contrast(field.name, k)
+
+
+def _ripples(state: FittedState) -> list[tuple[int, ...]]:
+    """For each input, the terms that are so short along it, and so faint, that they pass for noise.
+
+    Their slopes are steep and unknowable, and say nothing of an average change.
+    """
+    rows, terms = (
+        state.reference_rows.take(range(_TRIAL_ROWS), 0, mode="wrap"),
+        state.kernel.terms(),
+    )
+    noise = _LOGISTIC if len(state.classes) else state.noise
+    found: list[tuple[int, ...]] = [()] * len(state.fields)
+    for index, term in enumerate(terms):
+        if isinstance(term, Stationary) and len(terms) > 1 and term.variance < noise:
+            K = np.asarray(covariances(term, rows, rows)[0])
+            is_faint = state.n_rows * np.mean(K) < _RESOLVED * noise
+            is_short = term.length_scale < _SHORT * np.std(
+                np.asarray(term.chosen_inputs(jnp.asarray(rows))), axis=0
+            )
+            for k in np.array(term.bound_columns)[is_short & is_faint]:
+                found[k] = (*found[k], index)[: len(terms) - 1]
+    return found
 
 
 def _is_rough(state: FittedState, k: int) -> bool:

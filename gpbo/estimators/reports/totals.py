@@ -12,6 +12,7 @@ from gpbo.tables.frames import as_frame, as_pandas, index_columns
 
 # Rows whose covariance is held at once: of small groups together, and of one large group.
 _PACKED, _SAMPLED = 256, 2048
+_SKEWED, _DRAWS = 1.0, 4000
 
 
 def groups_in(X: Any, by: Any, n_rows: int) -> tuple[np.ndarray, pd.Index]:
@@ -48,10 +49,18 @@ def totals(
     shares: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """For each group, by a `model` that predicts as the state does, and in linear memory."""
+    if not len(rows):
+        raise ValueError("X has no rows to add up.")
     sizes, gp = np.bincount(groups), state.mode.gp
     most = _SAMPLED // (2 if state.draws else 1)
     sums = Sums.of(_summed(model, rows, y_std, groups, most))
     edges = sums.quantiles(shares).clip(*np.outer(gp.warp.limits, sizes))
+    # Three cumulants cannot describe a few rows with rare events, so such groups are simulated.
+    for block in _blocks(groups, (np.abs(sums.skewness) > _SKEWED) & (sizes <= most), most):
+        at, covariance = model.joint(rows[block], False, y_std[block])
+        codes, starts = np.unique(groups[block], return_index=True)
+        samples = np.add.reduceat(at.samples(covariance, _DRAWS, np.random.RandomState(0)), starts)
+        edges[:, codes] = np.quantile(samples, shares, axis=1)
     low, high = np.round(edges) if gp.likelihood.step else edges
     return {"mean": sums.mean, "std": sums.std, "low": low, "high": high}
 
@@ -64,7 +73,7 @@ def _summed(
     own = model.summarized(lambda it: [own_cumulants(it)], rows, False, y_std)[0]
     cumulants, sampled = np.zeros((len(sizes), *own.shape[1:])), np.minimum(sizes, most)
     np.add.at(cumulants, groups, own)
-    for block in _blocks(groups, most):
+    for block in _blocks(groups, sizes > 1, most):
         codes = groups[block]
         partners = (sizes[codes] - 1) / (sampled[codes] - 1)
         at, covariance = model.joint(rows[block], False, y_std[block])
@@ -73,15 +82,14 @@ def _summed(
     return cumulants
 
 
-def _blocks(groups: np.ndarray, most: int) -> Iterator[np.ndarray]:
-    """Each holds whole groups, or `most` rows of one. A row alone has nothing to share."""
-    order = np.random.default_rng(0).permutation(len(groups))
+def _blocks(groups: np.ndarray, is_wanted: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    """Each holds whole groups in order, or `most` rows of one."""
+    order = np.random.default_rng(0).permutation(np.flatnonzero(is_wanted[groups]))
     order, waiting = order[np.argsort(groups[order], kind="stable")], np.empty(0, int)
-    for rows in np.split(order, np.cumsum(np.bincount(groups))):
-        if len(rows) > 1:
-            if len(waiting) and len(waiting) + len(rows) > _PACKED:
-                yield waiting
-                waiting = waiting[:0]
-            waiting = np.r_[waiting, rows[:most]]
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(groups[order]))):
+        if len(waiting) and len(waiting) + len(rows) > _PACKED:
+            yield waiting
+            waiting = waiting[:0]
+        waiting = np.r_[waiting, rows[:most]]
     if len(waiting):
         yield waiting
