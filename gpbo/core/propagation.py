@@ -29,7 +29,7 @@ class Propagated(NamedTuple):
 
 
 def propagate(gp: GP, solver: Solver, rows: Rows, tolerance: float = _TOLERANCE) -> Propagated:
-    """Update the sites until one more sweep would move the fit by under `tolerance` nats a row."""
+    """Update the sites until one more sweep would move the fit by under `tolerance` nats a site."""
     gp, on = gp.settled(), gp.needs_sites(rows)
     condition = solver.conditioner(gp, rows.X)
     for sweep in range(1, _MAX_SWEEPS + 1):
@@ -38,7 +38,7 @@ def propagate(gp: GP, solver: Solver, rows: Rows, tolerance: float = _TOLERANCE)
         update = _Update.of(gp, rows, cavity)
         if sweep == _MAX_SWEEPS or not update.distance() > tolerance:
             break
-        rows = rows._replace(sites=rows.sites.put(on, update.damped()))
+        rows = rows._replace(sites=rows.sites.put(on, update.damped(gp.mean)))
     old = update.rows.sites
     sites = update.scaled(old)
     log_likelihood += np.sum(update.rows.weight * (sites.log_scale - old.log_scale))
@@ -100,18 +100,26 @@ class _Update(NamedTuple):
         return self.cavity.mean + self.tilted.slope * total, variance
 
     def distance(self) -> float:
-        """From the rows' sites to those: about the divergence between the fits, for each row."""
+        """From the rows' sites to those: about the divergence between the fits, for each site."""
         (shift, variance), (mean, latent) = self.moments(self.rows.sites), self.cavity
         change = self.tilted.slope - (shift - mean) / (latent + variance)
         reach = latent + np.minimum(variance, np.quantile(variance, 0.25))
-        return float(np.sum(change**2 * reach) / 2 / len(self.noise))
+        return float(np.sum(change**2 * reach) / 2 / change.size)
 
-    def damped(self) -> Sites:
-        """Part of the way there, in the natural parameters."""
+    def damped(self, prior_mean: np.ndarray) -> Sites:
+        """Part of the way there, in the natural parameters.
+
+        A class says nothing of what its latent functions have in common, so that ends at its prior.
+        Independent sites would take many sweeps to let it go, so they are moved there at once.
+        """
         (shift, variance), (old_shift, old_variance) = self.matched(), self.moments(self.rows.sites)
         stays, moves = (1 - _DAMPING) / old_variance, _DAMPING / variance
         total = stays + moves
-        return self.with_moments((stays * old_shift + moves * shift) / total, 1 / total)
+        shift = (stays * old_shift + moves * shift) / total
+        if prior_mean.size > 1:
+            fitted = self.rows.y + self.cavity.mean + self.cavity.variance * self.tilted.slope
+            shift -= np.mean(fitted - prior_mean[:, None], axis=0)
+        return self.with_moments(shift, 1 / total)
 
     def with_moments(self, shift: np.ndarray, variance: np.ndarray) -> Sites:
         """Such sites, of which only the tails' part follows the noise while it is optimized."""

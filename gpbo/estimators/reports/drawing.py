@@ -48,9 +48,14 @@ def shortened(text: object, length: int = LABEL_LENGTH) -> str:
 
 def with_legend(ax: Axes, *entries: Any) -> Axes:
     """In room that is made above the data, so it meets neither those, nor a title or a label."""
-    legend = ax.legend(*entries, frameon=False, fontsize="small", loc="upper left", ncols=2)
-    for text in legend.get_texts():
-        text.set(**AS_TYPED)
+    for columns in 2, 1:
+        legend = ax.legend(
+            *entries, frameon=False, fontsize="small", loc="upper left", ncols=columns
+        )
+        for text in legend.get_texts():
+            text.set(**AS_TYPED)
+        if legend.get_window_extent().width < ax.get_window_extent().width:
+            break
     share = min(1.15 * legend.get_window_extent().height / ax.get_window_extent().height, 0.5)
     low, high = ax.yaxis.get_transform().transform(np.array(ax.get_ylim()))
     top = (
