@@ -166,9 +166,9 @@ def plot_effect(
     if len(set(ks)) != len(ks) or len(ks) not in (1, 2):
         raise ValueError(f"plot_effect takes one input, or two different ones; got {names}.")
     if len(ks) == 2:
-        return draw_map(state, ks, axes_or_new(ax))
+        return draw_map(state, ks, model.progress, axes_or_new(ax))
     if len(state.fields) > 1:
-        return draw_curve(state, ks[0], level, axes_or_new(ax))
+        return draw_curve(state, ks[0], level, model.progress, axes_or_new(ax))
     if isinstance(model, GPClassifier):
         return of_classes.plot_along(state, grid_along(state, 0), 0, level, axes_or_new(ax))
     return with_legend(_plot_along(state, grid_along(state, 0), 0, level, True, axes_or_new(ax)))

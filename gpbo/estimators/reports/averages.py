@@ -17,7 +17,7 @@ from gpbo.core.solvers.conditioned import TILE_ROWS
 from gpbo.core.solvers.posterior import LatentPosterior, joined, parts_of
 from gpbo.estimators.state import FittedState
 
-_WORK = 3e9  # about the nanoseconds that one question may take
+_WORK, _WORK_OF_PLOT = 3e9, 6e8  # about the nanoseconds that each may take
 _FEWEST_ROWS, _MOST_ROWS, _FEWEST_DRAWS = 16, 2048, 4
 
 
@@ -34,8 +34,8 @@ class Averager(NamedTuple):
     latent: list[np.ndarray]  # each draw's mean, as (latents, rows)
 
     @classmethod
-    def of(cls, state: FittedState, n_versions: int, ignored: Iterable[int] = ()) -> "Averager":
-        """For so many versions of the rows, in all of which the `ignored` inputs are replaced."""
+    def of(cls, state: FittedState, n_versions: int, ignored: Collection[int] = ()) -> "Averager":
+        """For so many versions of the rows, in which a plot replaces the `ignored` inputs."""
         X, weights = state.reference_rows, np.ones(len(state.reference_rows))
         if state.training:
             X, weights = state.training.rows.X, state.training.rows.weight
@@ -46,8 +46,11 @@ class Averager(NamedTuple):
         X, places = np.unique(X, axis=0, return_inverse=True)
         weights = np.bincount(places.ravel(), weights) / weights.sum()
 
-        pool, (size, draws) = (X, weights), _affordable(state, n_versions)
-        state = state._replace(draws=state.draws[:: max(len(state.draws) // draws, 1)])
+        pool, (size, draws) = (
+            (X, weights),
+            _affordable(state, (_WORK_OF_PLOT if ignored else _WORK) / n_versions, len(X)),
+        )
+        state = state._replace(draws=state.draws[:: max(-(-len(state.draws) // draws), 1)])
         if systematic := max(1 - size / len(X), 0) / size:
             X, weights = _systematic_sample(state, X, weights, size), np.full(size, 1 / size)
         latent = [np.atleast_2d(draw.mean(X)) for draw in state.averaged]
@@ -92,9 +95,9 @@ class Averager(NamedTuple):
 
         A sum has versions of the rows, as (versions, rows, d), and a factor on each of those rows.
         """
-        results, size = [], max(TILE_ROWS // (2 * len(self.rows)), 1)
-        for batch in _batches(sums, size):
-            results.append(self._of_batch(*map(np.array, zip(*batch, strict=True))))
+        first = next(rest := iter(sums))
+        batches = _batches(itertools.chain([first], rest), max(TILE_ROWS // first[1].size, 1))
+        results = [self._of_batch(*map(np.array, zip(*it, strict=True))) for it in batches]
         means, variances = np.concatenate(results, axis=-1).swapaxes(-1, -2)
         flat = (it.reshape(len(means), -1) for it in (means, np.sqrt(variances)))
         mixture = Mixture(np.full(len(means), 1 / len(means)), *flat)
@@ -140,15 +143,16 @@ class Averager(NamedTuple):
         return np.maximum(self.at.std[draw] / 2, 1e-6 * np.abs(self.at.mean[draw]) + 1e-150)
 
 
-def _affordable(state: FittedState, n_versions: int) -> tuple[int, int]:
-    """How many rows, and how many draws."""
+def _affordable(state: FittedState, work: float, n_rows: int) -> tuple[int, int]:
+    """How many of these rows, and how many draws, for each version. Draws give way first."""
     gp, draws = state.mode.gp, len(state.averaged)
     support, latents = max(len(state.mode.support), 128), gp.mean.size
     of_entry, of_link = latents * (4 + len(state.fields) / 2), 4000 * latents**2 * (latents > 1)
-    sizes = np.arange(_FEWEST_ROWS, _MOST_ROWS + 1)
-    costs = n_versions * sizes * ((2 * support + np.maximum(sizes, TILE_ROWS)) * of_entry + of_link)
-    draws = int(np.clip(_WORK / costs[0], min(_FEWEST_DRAWS, draws), draws))
-    return int(sizes[draws * costs <= _WORK].max(initial=_FEWEST_ROWS)), draws
+    of_link += 0 if gp.warp.is_identity else 20_000 if gp.likelihood.tails else 2000
+    sizes = np.arange(1, min(n_rows, _MOST_ROWS) + 1)
+    costs = sizes * ((2 * support + np.maximum(sizes, TILE_ROWS)) * of_entry + of_link)
+    draws = int(np.clip(work / costs[: 4 * _FEWEST_ROWS][-1], min(_FEWEST_DRAWS, draws), draws))
+    return int(sizes[draws * costs <= work].max(initial=_FEWEST_ROWS)), draws
 
 
 def _systematic_sample(

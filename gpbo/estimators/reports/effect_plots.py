@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import expit, logit
 
+from gp_progress import progress_bar
 from gpbo.core.predictive import central
 from gpbo.estimators.reports import class_plots, drawing
 from gpbo.estimators.reports.averages import Averager
@@ -16,10 +17,10 @@ from gpbo.estimators.reports.drawing import AS_TYPED, GRID_POINTS, shortened
 from gpbo.estimators.series.seasons import periods_along
 from gpbo.estimators.state import FittedState
 
-_CURVE_POINTS, _MAP_POINTS, _MOST_LEVELS = 50, 24, 100
+_CURVE_POINTS, _MAP_POINTS, _MOST_LEVELS = 40, 24, 100
 
 
-def draw_curve(state: FittedState, k: int, level: float, ax: Axes) -> Axes:
+def draw_curve(state: FittedState, k: int, level: float, progress: bool, ax: Axes) -> Axes:
     """With a band for what is unknown of the average."""
     rows = drawing.grid_along(state, k)
     if periods_along(state.kernel, k):
@@ -27,7 +28,7 @@ def draw_curve(state: FittedState, k: int, level: float, ax: Axes) -> Axes:
     elif not state.fields[k].categories:
         rows = _thinned(rows, _CURVE_POINTS)
     averager = Averager.of(state, len(rows), [k])
-    versions = _versions(averager.rows, [k], rows[:, [k]])
+    versions = _versions(averager.rows, [k], rows[:, [k]], progress)
     mean, *edges = averager.combined(
         ((it[None], np.ones((1, len(it)))) for it in versions), central(level)
     )
@@ -46,7 +47,7 @@ def draw_curve(state: FittedState, k: int, level: float, ax: Axes) -> Axes:
     return ax
 
 
-def draw_map(state: FittedState, ks: Sequence[int], ax: Axes) -> Axes:
+def draw_map(state: FittedState, ks: Sequence[int], progress: bool, ax: Axes) -> Axes:
     """The mean, the probability of the second of two classes, or the likeliest of more."""
     grids = [
         _thinned(
@@ -57,7 +58,9 @@ def draw_map(state: FittedState, ks: Sequence[int], ax: Axes) -> Axes:
     ]
     points = np.array([*itertools.product(*(it[:, k] for it, k in zip(grids, ks, strict=True)))])
     averager = Averager.of(state, len(points), ks)
-    mean = averager.mean(_versions(averager.rows, ks, points)).reshape(*map(len, grids), -1)
+    mean = averager.mean(_versions(averager.rows, ks, points, progress)).reshape(
+        *map(len, grids), -1
+    )
     x, y = (drawing.coordinates(state, it, k) for it, k in zip(grids, ks, strict=True))
     names, label = class_plots.names_of(state), shortened(state.target_name)
     style: dict[str, Any] = {"shading": "nearest"}
@@ -81,8 +84,10 @@ def _thinned(rows: np.ndarray, most: int) -> np.ndarray:
     return rows[np.unique(np.linspace(0, len(rows) - 1, most).round().astype(int))]
 
 
-def _versions(rows: np.ndarray, ks: Sequence[int], points: np.ndarray) -> Iterator[np.ndarray]:
-    for point in points:
+def _versions(
+    rows: np.ndarray, ks: Sequence[int], points: np.ndarray, progress: bool
+) -> Iterator[np.ndarray]:
+    for point in progress_bar(points, description="points", enabled=progress):
         version = rows.copy()
         version[:, ks] = point
         yield version
