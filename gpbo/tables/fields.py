@@ -38,6 +38,7 @@ class Field(NamedTuple):
     zone: Zone = "UTC"  # whose clock its dates are read on, if they have a time zone
     # If each date stands for a period: its months, and whether the date is its last day.
     months: Sequence[int] = ()
+    order: Sequence[int] = ()  # of its codes, as its dtype listed them. It shapes only reports.
 
     @property
     def is_date(self) -> bool:
@@ -152,8 +153,10 @@ def _learn_field(name: Hashable, column: pd.Series) -> Field:
     if not column.map(types.is_hashable).astype(bool).all():
         raise ValueError(f"Column {name!r} holds lists or other containers. Split it into columns.")
     labels = sorted(set(as_labels(column.dropna().unique())))
-    if isinstance(column.dtype, pd.CategoricalDtype):  # in its own order
-        labels = [*dict.fromkeys(as_labels(column.cat.remove_unused_categories().cat.categories))]
+    order: list[int] = []
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        own = dict.fromkeys(as_labels(column.cat.remove_unused_categories().cat.categories))
+        order = pd.Index(labels).get_indexer([*own]).tolist()
     else:
         _refuse_disguised(name, column.dropna().astype(str).str.strip())
     if len(labels) > MAX_CATEGORIES or len(labels) > max(0.8 * len(column), 7):
@@ -163,7 +166,7 @@ def _learn_field(name: Hashable, column: pd.Series) -> Field:
             f"{MAX_CATEGORIES:,}). Drop it, or make it the index."
         )
     padded = any(str(label) != str(label).strip() for label in column.dropna().unique())
-    return Field(name, kind, labels, padded)
+    return Field(name, kind, labels, padded, order=order)
 
 
 def _refuse_disguised(name: Hashable, text: pd.Series) -> None:

@@ -156,7 +156,7 @@ def test_two_inputs_give_a_map(model, names):
     values = ax.collections[0].get_array()
     corner = X.assign(dose=X["dose"].max(), site="south")
     assert values[1, -1] == pytest.approx(model.predict(corner).mean())
-    assert [it.get_text() for it in ax.get_yticklabels()] == ["west", "south", "east"]
+    assert [it.get_text() for it in ax.get_yticklabels()] == ["east", "south", "west"]
     with pytest.raises(ValueError, match="two different"):
         gp_plots.plot_effect(model, "dose", "dose")
 
@@ -164,11 +164,12 @@ def test_two_inputs_give_a_map(model, names):
 def test_stacked_legends_stay_inside_their_axes_and_above_the_data(model):
     figure, axes = plt.subplots(2)
     for ax in axes:
-        gp_plots.plot_effect(model, "dose", ax=ax)
+        gp_plots.plot_effect(model, "dose", ax=ax).plot(1, 1)
     figure.canvas.draw()
     for ax in axes:
         legend = ax.get_legend().get_window_extent()
-        assert ax.transData.transform((0, ax.dataLim.y1))[1] < legend.y0 < legend.y1 < ax.bbox.y1
+        band = ax.collections[0].get_paths()[0].vertices
+        assert ax.transData.transform(band)[:, 1].max() < legend.y0 < legend.y1 < ax.bbox.y1
 
 
 def test_a_notebook_shows_the_whole_description_as_text():

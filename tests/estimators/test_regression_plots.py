@@ -106,7 +106,10 @@ def test_outliers_are_ringed_and_long_names_and_legends_leave_the_data_alone():
         ax = plot(fitted)
         ax.figure.canvas.draw()
         assert min(ax.get_position().size) > 0.55
-        data = ax.dataLim.transformed(ax.transData)
-        assert not ax.get_legend() or not ax.get_legend().get_window_extent().overlaps(data)
+        if legend := ax.get_legend():
+            box = legend.get_window_extent()
+            assert not any(
+                box.count_contains(ax.transData.transform(it.get_xydata())) for it in ax.lines
+            )
     noise = GPRegressor().fit(frame, rng.normal(size=30))
     assert "no structure" in gp_plots.plot_relevance(noise).get_title()

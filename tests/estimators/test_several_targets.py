@@ -105,14 +105,18 @@ def test_a_seldom_measured_target_borrows_from_one_that_was_measured_elsewhere(k
         return np.sin(2 * x) + 0.5 * np.cos(5 * x)
 
     x, grid = np.r_[np.linspace(0, 6, 70), np.linspace(0.3, 5.8, 10)], np.linspace(0, 6, 50)
-    values = np.c_[cheap(x), 3 * cheap(x) + 10] + np.random.default_rng(0).normal(0, 0.03, (80, 2))
-    values[:70, 1] = values[70:, 0] = np.nan
-    model = GPRegressor(kernel).fit(x[:, None], values)
-    mean, std = (it[:, 1] for it in model.predict(grid[:, None], return_std=True))
-    errors = mean - 3 * cheap(grid) - 10
-    assert errors.std() < 0.15 and 0.5 < np.std(errors / std) < 2
-    total = model.predict_total(grid[:, None]).loc["y1"].iloc[0]
-    assert total["low"] < np.sum(3 * cheap(grid) + 10) < total["high"]
+    truth, scores, holds = 3 * cheap(grid) + 10, [], []
+    for seed in range(6):
+        noise = np.random.default_rng(seed).normal(0, 0.03, (80, 2))
+        values = np.c_[cheap(x), 3 * cheap(x) + 10] + noise
+        values[:70, 1] = values[70:, 0] = np.nan
+        model = GPRegressor(kernel).fit(x[:, None], values)
+        mean, std = (it[:, 1] for it in model.predict(grid[:, None], return_std=True))
+        total = model.predict_total(grid[:, None]).loc["y1"].iloc[0]
+        assert np.std(mean - truth) < 0.15
+        scores.append(np.mean(((mean - truth) / std) ** 2))
+        holds.append(total["low"] < truth.sum() < total["high"])
+    assert 0.25 < np.mean(scores) < 2 and sum(holds) >= 5
 
 
 def test_bad_targets_are_named(model):

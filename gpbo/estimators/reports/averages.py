@@ -46,10 +46,8 @@ class Averager(NamedTuple):
         X, places = np.unique(X, axis=0, return_inverse=True)
         weights = np.bincount(places.ravel(), weights) / weights.sum()
 
-        pool, (size, draws) = (
-            (X, weights),
-            _affordable(state, (_WORK_OF_PLOT if ignored else _WORK) / n_versions, len(X)),
-        )
+        pool, work = (X, weights), _WORK_OF_PLOT if ignored else _WORK
+        size, draws = _affordable(state, work / n_versions, len(X))
         state = state._replace(draws=state.draws[:: max(-(-len(state.draws) // draws), 1)])
         if systematic := max(1 - size / len(X), 0) / size:
             X, weights = _systematic_sample(state, X, weights, size), np.full(size, 1 / size)

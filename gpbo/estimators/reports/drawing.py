@@ -62,6 +62,7 @@ def with_legend(ax: Axes, *entries: Any) -> Axes:
         ax.yaxis.get_transform().inverted().transform(np.array([low + (high - low) / (1 - share)]))
     )
     ax.set_ylim(top=top.item(), auto=None)
+    ax.update_datalim([(0, top.item())], updatex=False)  # or one more line would take the room back
     return ax
 
 

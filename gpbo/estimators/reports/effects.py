@@ -51,10 +51,8 @@ def effects(state: FittedState, shares: np.ndarray, progress: bool) -> pd.DataFr
     parts, order = [], []
     for terms in set(ignored):
         order += (alike := [k for k, it in enumerate(ignored) if it == terms])
-        watched, own = (
-            progress_bar(alike, description="effects", enabled=progress),
-            averager.without(terms),
-        )
+        own = averager.without(terms)
+        watched = progress_bar(alike, description="effects", enabled=progress)
         parts.append(own.combined((contrasts[k].as_sum(own) for k in watched), shares))
     mean, low, high, *usual = np.hstack(parts)[:, np.argsort(order)]
     std = (usual[1] - usual[0]) / 2 / ndtri(0.975)  # which one stray draw cannot blow up
@@ -62,31 +60,25 @@ def effects(state: FittedState, shares: np.ndarray, progress: bool) -> pd.DataFr
     columns = np.stack([mean, std, low, high], axis=-1).swapaxes(0, 1)
     columns[:, [it.per == np.inf for it in contrasts]] = np.nan  # an input that never varied
     frames = [pd.DataFrame(it, index, ["effect", "std", "low", "high"]) for it in columns]
-    return (
-        frames[-1] if len(frames) <= 2 else pd.concat(frames, keys=state.classes, names=["class"])
-    )
+    if len(frames) > 2:
+        return pd.concat(frames, keys=state.classes, names=["class"])
+    return frames[-1]
 
 
-def levels_of(state: FittedState, k: int) -> np.ndarray | None:
-    """The values of an input that names things or is a flag."""
-    field, x = (
-        state.fields[k],
-        (state.training.rows.X if state.training else state.reference_rows)[:, k],
-    )
+def _levels(state: FittedState, k: int) -> np.ndarray:
+    """The values of an input that names things or is a flag. Any other has none."""
+    field, rows = state.fields[k], state.training.rows.X if state.training else state.reference_rows
     if field.categories:
-        return np.arange(len(field.categories))
-    is_flag = np.isin(x, [0, 1]).all() and tuple(state.extent[:, k]) == (0, 1)
-    return (
-        np.unique(x)
-        if is_flag or any(k in it.categorical for it in state.kernel.leaves())
-        else None
-    )
+        return pd.unique(np.array([*field.order, *range(len(field.categories))]))
+    is_flag = np.isin(rows[:, k], [0, 1]).all() and tuple(state.extent[:, k]) == (0, 1)
+    is_identifier = any(k in leaf.categorical for leaf in state.kernel.leaves())
+    return np.unique(rows[:, k]) if is_flag or is_identifier else np.empty(0)
 
 
 def _contrasts(state: FittedState, k: int) -> Iterator[Contrast]:
     """Where the function has no slope or the rows cannot show one, it is that from end to end."""
     field, (low, high) = state.fields[k], state.extent[:, k]
-    if (levels := levels_of(state, k)) is not None and len(levels) > 1:
+    if len(levels := _levels(state, k)) > 1:
         names = [written(field, it) if field.categories else f"{it:.15g}" for it in levels]
         for name, level in zip(names[1:], levels[1:], strict=True):
             yield Contrast(f"{field.name}: {name} - {names[0]}", k, (levels[0], level))
@@ -103,19 +95,16 @@ def _ripples(state: FittedState) -> list[tuple[int, ...]]:
 
     Their slopes are steep and unknowable, and say nothing of an average change.
     """
-    rows, terms = (
-        state.reference_rows.take(range(_TRIAL_ROWS), 0, mode="wrap"),
-        state.kernel.terms(),
-    )
+    rows = state.reference_rows.take(range(_TRIAL_ROWS), 0, mode="wrap")
+    terms = state.kernel.terms()
     noise = _LOGISTIC if len(state.classes) else state.noise
     found: list[tuple[int, ...]] = [()] * len(state.fields)
     for index, term in enumerate(terms):
         if isinstance(term, Stationary) and len(terms) > 1 and term.variance < noise:
             K = np.asarray(covariances(term, rows, rows)[0])
             is_faint = state.n_rows * np.mean(K) < _RESOLVED * noise
-            is_short = term.length_scale < _SHORT * np.std(
-                np.asarray(term.chosen_inputs(jnp.asarray(rows))), axis=0
-            )
+            spreads = np.std(np.asarray(term.chosen_inputs(jnp.asarray(rows))), axis=0)
+            is_short = term.length_scale < _SHORT * spreads
             for k in np.array(term.bound_columns)[is_short & is_faint]:
                 found[k] = (*found[k], index)[: len(terms) - 1]
     return found
