@@ -1,6 +1,6 @@
 """Store a small model of every kind in today's formats, with what each predicts.
 
-    python tests/write_fixtures.py tests/fixtures/model_6_classifier_4_study_3
+    python tests/write_fixtures.py tests/fixtures/model_7_classifier_5_study_4
 
 After a change of format, write a new folder. Never write an old one again.
 """
