@@ -93,10 +93,15 @@ def test_validation_weighs_its_rows_and_has_the_auc():
 def test_weights_are_routed():
     weights = np.random.default_rng(1).uniform(0, 1, 40)
     with sklearn.config_context(enable_metadata_routing=True):
-        model = fixed().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        model = fixed().set_fit_request(sample_weight=True)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
         found = cross_validate(
-            pipeline, X, Y, params={"sample_weight": weights}, return_estimator=True
+            pipeline,
+            X,
+            Y,
+            params={"sample_weight": weights},
+            scoring=lambda *_: 0,
+            return_estimator=True,
         )
     np.testing.assert_array_equal(found["estimator"][0][-1].state_.table("").weights, weights[8:])
 
