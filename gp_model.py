@@ -592,9 +592,10 @@ class GPClassifier(ClassifierMixin, TableEstimator):
         return on_test_rows(self.state_, rows, codes, self.state_.predictive(rows))
 
     def _fitted(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
-        table = read_labelled_table(staged := self._staged(), X, y, sample_weight, classes)
+        staged, settings = self._staged(), self._settings()
+        table = read_labelled_table(staged, X, y, sample_weight, classes)
         with computing():
-            return self._replaced_by(staged._adopt(train(self._settings(), table)))
+            return self._replaced_by(staged._adopt(train(settings, table)))
 
     def _adopt(self, state: Any) -> Self:
         super()._adopt(state)

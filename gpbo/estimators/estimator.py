@@ -125,7 +125,6 @@ class TableEstimator(BaseEstimator):
 
     def _staged(self) -> Self:
         """A copy to fit, so that a failed fit keeps the earlier one."""
-        self._settings()
         return type(self)(**self.get_params(deep=False))
 
     def _replaced_by(self, staged: Self) -> Self:

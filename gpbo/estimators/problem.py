@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
 from gpbo.core.units import Column
 from gpbo.estimators.columns.imputation import Imputer
@@ -43,7 +42,7 @@ class Problem:
     @classmethod
     def of(cls, table: Table, settings: Settings, report: Callable[[], object]) -> "Problem":
         """All its rows."""
-        rng = np.random.default_rng(check_random_state(settings.random_state).randint(2**31))
+        rng = settings.generator()
         imputer = Imputer.among(table.X, table.fields, rng)
         X, gap_share = imputer.filled(table.X), _FIRST_GAP_SHARE * np.isnan(table.X).any(axis=1)
         columns, entries = describe_columns(X, table.fields), []

@@ -4,6 +4,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from gpbo.core.kernel import Entry
 from gpbo.estimators.structure.target import TRANSFORMS
@@ -36,6 +37,10 @@ class Settings(NamedTuple):
     def adapts_noise(self) -> bool:
         """Whether the noise may be other than Gaussian and even, and a row an error."""
         return self.noise == "auto" and not self.fixed_noise
+
+    def generator(self) -> np.random.Generator:
+        """A new one, seeded from `random_state`."""
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
     def on_held_scale(self, entries: list[Entry]) -> "Settings":
         """A fixed variance is in the target's own units, which settles its scale and range."""

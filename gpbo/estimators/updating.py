@@ -9,7 +9,6 @@ from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from gpbo.core.likelihoods.interface import Moments
 from gpbo.core.likelihoods.ordinal import OrderedClasses
@@ -155,7 +154,7 @@ def _as_fit(
     """The model on all rows. The new ones have no sites yet."""
     gp, n, X = state.mode.gp, len(table.y), state.imputer.filled(table.X[is_new])
     X = np.vstack([state.training.rows.X, X]) if state.training else X
-    rng = np.random.default_rng(check_random_state(settings.random_state).randint(2**31))
+    rng = settings.generator()
     by_row = np.arange(n), X, table.weights, np.zeros(n)
     rest = settings, rng, lambda: None, is_placeholder
     is_ordinal = isinstance(gp.likelihood, OrderedClasses)
@@ -215,16 +214,13 @@ def _with_rows_of(whole: Fit, later: Fit, is_new: np.ndarray) -> Fit:
 def _continued(state: FittedState, fit: Fit, later: Fit) -> tuple[FittedState, Fit]:
     """Its posteriors with the later rows too."""
     is_old = np.arange(len(fit.problem)) < later.problem.positions[0]
-    log_likelihood = state.log_likelihood + log_density_of_outliers(
-        replace(fit, kept=fit.kept | is_old)
-    )
+    of_errors = log_density_of_outliers(replace(fit, kept=fit.kept | is_old))
+    log_likelihood = state.log_likelihood + of_errors
     if later.kept.any():
-        (mode, gain), solver = later.conditioned, fit.solver
-        draws = [Continued(solver, it).condition(it.gp, later.rows)[0] for it in state.draws]
-        state, log_likelihood = (
-            state._replace(mode=mode, draws=draws, solver=solver),
-            log_likelihood + gain,
-        )
+        mode, gain = later.conditioned
+        draws = [Continued(fit.solver, it).condition(it.gp, later.rows)[0] for it in state.draws]
+        state = state._replace(mode=mode, draws=draws, solver=fit.solver)
+        log_likelihood += gain
     return state._replace(log_likelihood=log_likelihood), fit
 
 
