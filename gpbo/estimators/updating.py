@@ -17,7 +17,7 @@ from gpbo.core.process import GP
 from gpbo.core.solvers.interface import Continued
 from gpbo.core.solvers.posterior import moments_at
 from gpbo.core.solvers.state_space import timeline_of
-from gpbo.estimators.columns.placeholders import codes, outages
+from gpbo.estimators.columns.placeholders import outages
 from gpbo.estimators.columns.table import BY_ROW, Table
 from gpbo.estimators.fitting.first_fit import gap_variances
 from gpbo.estimators.fitting.fit import Fit
@@ -49,7 +49,7 @@ def update(settings: Settings, state: FittedState, new: Table) -> FittedState:
         return state._replace(blanks=blanks)
     table = _joined(state, new)._replace(blanks=blanks)
     is_new = np.arange(len(table.y)) >= len(table.y) - len(new.y)
-    is_placeholder = _placeholders(state, table.y) & settings.adapts_noise
+    is_placeholder = state.placeholders_among(table.y) & settings.adapts_noise
     if reason := _ruled_out(state, new, is_placeholder[is_new]):
         return _fitted_again(settings, state, table, reason)
 
@@ -85,14 +85,6 @@ def _fitted_again(settings: Settings, state: FittedState, table: Table, reason: 
         raise ValueError(f"{cause}, and was saved without its rows. Call fit on all of them.")
     warnings.warn(f"{cause}, so all its rows are fitted again.", stacklevel=4)
     return train(settings, table)
-
-
-def _placeholders(state: FittedState, y: np.ndarray) -> np.ndarray:
-    """Without its rows, a model's predictions show what values are usual."""
-    if state.training or len(state.classes):
-        return codes(y)
-    usual = state.mean(state.reference_rows, np.zeros(len(state.reference_rows)))
-    return codes(np.r_[usual, y])[len(usual) :]
 
 
 def _with_fields(state: FittedState, new: Table) -> FittedState:

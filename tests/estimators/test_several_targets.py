@@ -52,6 +52,13 @@ def test_a_row_is_predicted_alike_in_any_company_and_a_training_gap_is_filled(mo
     assert np.std(model.predict(X[::8])[:, 0] - Y["cost"][::8]) < 0.2
 
 
+@pytest.mark.parametrize("code", [-999.0, 99999.0])
+def test_a_code_among_the_known_values_is_a_gap(model, code):
+    known, is_missing = TRUTH[["cost"]][:9], np.arange(9)[:, None] % 3 == 0
+    coded, blank = (model.predict(NEW[:9], known=known.mask(is_missing, it)) for it in (code, None))
+    np.testing.assert_array_equal(coded, blank)
+
+
 def test_every_result_gains_a_last_axis_or_a_level(model):
     rows, names = NEW[:5], ["cost", "price", "other"]
     assert model.predict(rows, return_cov=True)[1].shape == (5, 5, 3)

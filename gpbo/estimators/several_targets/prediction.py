@@ -21,6 +21,10 @@ class Informed(NamedTuple):
 
     def with_known(self, X: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Such rows. A training row that lacked this target has the others that it had."""
+        known = known.copy()
+        for marginal, column in zip(self.state.marginals, known.T, strict=True):
+            if (given := np.flatnonzero(np.isfinite(column))).size:
+                column[given[marginal.placeholders_among(column[given])]] = np.nan
         inputs, values = np.hsplit(self.state.gapped, [X.shape[1]])
         keys, wanted = (
             pd.util.hash_pandas_object(pd.DataFrame(it), index=False) for it in (inputs, X)
