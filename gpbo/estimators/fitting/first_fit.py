@@ -20,7 +20,8 @@ def first_fit(problem: Problem, structures: Sequence[Structure], kept: np.ndarra
         targets = [Target.of_classes(problem.n_latents)]
     else:
         y = problem.values_unless_outliers(kept)  # a scale must hold those outside the sample too
-        warps = candidate_warps(y, settings.target_transform, settings.target_range)
+        is_series = any(it.timeline for it in structures)
+        warps = candidate_warps(y, settings.target_transform, settings.target_range, is_series)
         targets = [Target.of(inliers.y, warp) for warp in warps]
     fit = best_fit(inliers, structures, targets, TIGHT if problem.is_plain else ROUGH)
     if not kept.all():

@@ -19,6 +19,7 @@ SCREENING_ROWS, UNSCREENED_ROWS = 192, 336
 _LEVEL = 0.1  # nats, gained by the last two steps: enough to rank the starts
 _RIVALS_GAIN = 2.0  # the most that a rival can hope for on all rows, over what the leader gained
 _CLOSE = 15.0  # nats, within which a scale is also judged by its held-out errors
+_ROOT_ODDS = 4.0  # nats in favour of the square root, for each series
 _SHARES = np.array([[0.025, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.975]]).T
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second rival
 
@@ -54,11 +55,29 @@ def best_fit(
             finalists.append(rival.optimized(tolerance, to_beat=best.log_posterior))
             best = _ranked([best, finalists[-1]])[0]
     best.require_finite(best.log_posterior)
-    scales = {id(it.target): it for it in [*_ranked(finalists)[::-1], best]}.values()
-    if len(close := [it for it in scales if it.log_posterior > best.log_posterior - _CLOSE]) == 1:
-        return best
-    chosen = max(close, key=lambda it: it.log_posterior - n / 2 * np.log(_held_out_loss(it)))
+    chosen = _on_best_scale([best, *_ranked(finalists)])
     return best if chosen is best else chosen.optimized(tolerance)
+
+
+def _on_best_scale(ranked: Sequence[Fit]) -> Fit:
+    """Along time the square root is favoured: it lies between the others.
+
+    A forecast leaves the range in which a scale was judged, and the more series share the scale,
+    the likelier it is that a logarithm carries one of them away.
+    """
+    best, sizes = ranked[0], ranked[0].structure.noise_scale
+    n_series = len(sizes.groups) if sizes else int(bool(best.structure.timeline))
+
+    def log_posterior(fit: Fit) -> float:
+        is_favoured = bool(fit.structure.timeline and fit.gp.warp.root)
+        return fit.log_posterior + _ROOT_ODDS * n_series * is_favoured
+
+    scales = {id(it.target): it for it in ranked[::-1]}.values()
+    least = max(map(log_posterior, scales)) - _CLOSE
+    if len(close := [it for it in scales if log_posterior(it) > least]) == 1:
+        return close[0]
+    n = len(best.problem)
+    return max(close, key=lambda it: log_posterior(it) - n / 2 * np.log(_held_out_loss(it)))
 
 
 def _held_out_loss(fit: Fit) -> float:

@@ -1,5 +1,6 @@
 """The scales on which a target may be modelled, and the range that it can take."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ TRANSFORMS = ("log", "sqrt", "logit", "folded sqrt")
 UNLIMITED = (-np.inf, np.inf)
 
 _LOG_ODDS_VARIANCE = 4.0  # typical, between two classes
+_SKEWED = 0.2
 _PILE = 0.1  # of the rows, in the last 4% below a ceiling
 
 
@@ -83,7 +85,9 @@ def possible_limits(y: np.ndarray, target_range: Any) -> tuple[float, float]:
     return float(levels[0]) if piled[0] else low, float(levels[-1]) if piled[1] else high
 
 
-def candidate_warps(y: np.ndarray, transform: str | None, target_range: Any) -> list[Warp]:
+def candidate_warps(
+    y: np.ndarray, transform: str | None, target_range: Any, is_series: bool = False
+) -> list[Warp]:
     """The scales that a fit should compare."""
     stated, (low, high) = stated_limits(y, target_range), possible_limits(y, target_range)
     names = [transform]
@@ -91,11 +95,13 @@ def candidate_warps(y: np.ndarray, transform: str | None, target_range: Any) -> 
         # Over a narrow range a curve is nearly straight, and not worth a second fit.
         above = y - (0.0 if np.isinf(low) else low)
         wide = (np.isfinite(low) or y.min() > 0) and above.max() > 1.5 * above.min()
-        skewed = wide and np.mean(((y - y.mean()) / y.std()) ** 3) > 0.2
+        skew = np.mean(((y - y.mean()) / y.std()) ** 3) if wide else -np.inf
         # Any scale that ends near 100 may look like a percentage: it takes a pile to show one.
         piled = np.isfinite(high - low) and np.mean(y >= high - 0.04 * (high - low)) >= _PILE
         pressed = np.isfinite(high - low) and (piled or np.isfinite(stated[1]))
-        names = [None, *TRANSFORMS[:2] * bool(skewed), *TRANSFORMS[2:] * bool(pressed)]
+        # A trend hides the skew of a series, unless it levels off and so leans the other way.
+        suits = skew > _SKEWED, skew > (-_SKEWED if is_series else _SKEWED), pressed, pressed
+        names = [None, *itertools.compress(TRANSFORMS, suits)]
     elif transform is not None and np.isinf(stated[0]):
         low = 0.0  # what a user means by a logarithm
     return [_warp(name, y, (low, high), stated) for name in names]
