@@ -1,6 +1,7 @@
 """A long table of series, beside the same series fitted one by one.
 
-The loss is that of `foundation`, as a mean over series. Times include compilation.
+The loss is that of `foundation`, as a mean over series, and the ratio of the two has the standard
+error of a paired difference. Times include compilation.
 """
 
 import argparse
@@ -29,6 +30,8 @@ def cities() -> list[Case]:
 TABLES: dict[str, Callable[[], list[Case]]] = {
     "cities": cities,
     "unrelated": lambda: competition("M3", "monthly", 30, 0),
+    "quarterly": lambda: competition("M3", "quarterly", 100, 2),
+    "tourism": lambda: competition("Tourism", "quarterly", 60, 2),
     "hospital": lambda: stored("hospital", 767, 0, "2000-01-01", "MS", 12, 12),
     "smoke": lambda: competition("M3", "yearly", 2, 0),
 }
@@ -51,7 +54,7 @@ def together(cases: list[Case], n_jobs: int) -> list[np.ndarray]:
     return np.split(model.predict_quantiles(X[~past], foundation.SHARES), len(cases))
 
 
-def score(name: str, n_jobs: int | None) -> dict[str, float]:
+def score(name: str, n_jobs: int | None) -> pd.DataFrame:
     cases = TABLES[name]()
     with warnings.catch_warnings(action="ignore"):
         found, seconds = timed(
@@ -59,7 +62,7 @@ def score(name: str, n_jobs: int | None) -> dict[str, float]:
         )
     get_reusable_executor().shutdown()  # or this process would wait for its idle workers
     scores = [foundation.scores(*it) for it in zip(found, cases, strict=True)]
-    return {**pd.DataFrame(scores).mean(), "seconds": seconds, "peak GiB": peak_gib()}
+    return pd.DataFrame(scores).assign(seconds=seconds, peak_GiB=peak_gib())
 
 
 def main() -> None:
@@ -70,7 +73,10 @@ def main() -> None:
     for name in options.tables:
         ways = {"one table": options.n_jobs, "one by one": None}
         runs = {way: in_new_process(score, name, n_jobs) for way, n_jobs in ways.items()}
-        print(f"\n{name}\n{pd.DataFrame(runs).T.round(3).to_string()}", flush=True)
+        means = pd.DataFrame({way: it.mean() for way, it in runs.items()}).T
+        table, alone = (it["loss"] for it in runs.values())
+        ratio, error = table.mean() / alone.mean(), (table - alone).sem() / alone.mean()
+        print(f"\n{name}: {ratio:.3f} ± {error:.3f}\n{means.round(3).to_string()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -67,10 +67,10 @@ def flat(model: Any) -> Flat:
 
 def with_values(model: Tree, values: np.ndarray | Array) -> Tree:
     """The model with another `flat(model).value`."""
-    nodes, structure = jax.tree.flatten(model, _is_hyperparameter)
+    nodes, structure = jax.tree.flatten(model, is_hyperparameter)
     start = 0
     for index, node in enumerate(nodes):
-        if _is_hyperparameter(node):
+        if is_hyperparameter(node):
             stop = start + np.size(node.value)
             nodes[index] = replace(node, value=values[start:stop].reshape(np.shape(node.value)))
             start = stop
@@ -81,9 +81,9 @@ def resolved(model: Tree) -> Tree:
     """The model with plain values in place of its hyperparameters."""
 
     def value_of(node: Any) -> Any:
-        return node.value if _is_hyperparameter(node) else node
+        return node.value if is_hyperparameter(node) else node
 
-    return jax.tree.map(value_of, model, is_leaf=_is_hyperparameter)
+    return jax.tree.map(value_of, model, is_leaf=is_hyperparameter)
 
 
 def log_prior(model: Any) -> Array:
@@ -97,8 +97,9 @@ def log_prior(model: Any) -> Array:
 
 
 def _hyperparameters(model: Any) -> list[Hyperparameter]:
-    return list(filter(_is_hyperparameter, jax.tree.leaves(model, _is_hyperparameter)))
+    return list(filter(is_hyperparameter, jax.tree.leaves(model, is_hyperparameter)))
 
 
-def _is_hyperparameter(node: Any) -> bool:
+def is_hyperparameter(node: Any) -> bool:
+    """As `is_leaf`, it keeps a map over a model from looking inside them."""
     return isinstance(node, Hyperparameter)

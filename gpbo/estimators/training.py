@@ -80,8 +80,8 @@ def _fitted(problem: Problem, table: Table, firsts: np.ndarray) -> FittedState:
     # The average over what the rows leave open, and the posterior on all of them.
     if not is_pinned_down and chosen_on == len(problem):
         fit = averaging.with_draws(fit)
-    evidence = averaging.evidence_of_structure(fit)
     whole = merged(method.on_all_rows(fit), table, firsts)
+    evidence = averaging.evidence_of_structure(fit if fit.is_representative else whole)
     calibration = calibrate_classes(fit) if problem.n_latents else calibrate(whole)
     return FittedState.of(whole, method.name, calibration, evidence, ranking)
 

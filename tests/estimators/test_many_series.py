@@ -66,6 +66,30 @@ def test_the_plot_draws_the_series_that_is_asked_for(model, unlike):
         gp_plots.plot_forecast(model, 3, series="shop 9")
 
 
+@pytest.mark.parametrize("wander", [0, 3])
+def test_a_pattern_that_only_a_few_series_have_is_forecast(wander, monkeypatch):
+    monkeypatch.setattr(own_scales, "_BATCH_ROWS", 1024)
+    rng, t = np.random.default_rng(0), np.arange(84)
+    values = 200 + rng.normal(0, 5, (72, 40)) + rng.normal(0, wander, (72, 40)).cumsum(axis=0)
+    truth = 200 + 20 * (-1.0) ** t  # the highest harmonic, which a sample would drop
+    values[:, [7, 8, 9]] = truth[:72, None] + rng.normal(size=(72, 3))
+    months = pd.date_range("2018", periods=72, freq="MS")
+    X = pd.DataFrame({"month": months.repeat(40), "shop": pd.Categorical(np.tile(t[:40], 72))})
+    model = GPRegressor().fit(X, values.ravel())
+    ahead = model.forecast(12).pivot(index="month", columns="shop", values="mean")
+    assert np.abs(ahead[[7, 8, 9]].to_numpy() - truth[72:, None]).max() < 4
+    assert "cycle" in model.description_
+
+
+def test_one_zero_among_growing_series_does_not_carry_a_forecast_away():
+    rng, t = np.random.default_rng(0), np.arange(44)[:, None]
+    values = rng.uniform(50, 5000, 30) * np.exp(0.02 * t + rng.normal(0, 0.1, (44, 30)))
+    values[3, 0] = 0
+    model = GPRegressor().fit(*long_table(values[:40]))
+    last = model.forecast(4).groupby("shop").last().loc["shop 0"]
+    assert 0.5 * values[-1, 0] < last["low"] < values[-1, 0] < last["high"] < 2 * values[-1, 0]
+
+
 def test_a_shock_that_all_share_passes_and_widens_a_total():
     rng = np.random.default_rng(0)
     shocks = np.r_[rng.normal(0, 5, 39), -12]

@@ -79,6 +79,11 @@ class Fit:
         return self.log_posterior - log_prior_of(self.gp)
 
     @property
+    def is_representative(self) -> bool:
+        """Whether its rows speak for the table. A sample of several series holds only a few."""
+        return not self.structure.noise_scale or len(self.problem) == len(self.problem.table.y)
+
+    @property
     def inliers(self) -> Problem:
         """The problem without its outliers."""
         return self.problem.take(self.kept)

@@ -34,7 +34,7 @@ def along_time_on_all_rows(sampled: Fit, problem: Problem) -> Fit:
     if len(sampled.problem) == len(problem):
         return replace(sampled, solver=along_time_solver_for(sampled))
     fit = sampled.on(with_gaps_weighed(sampled, problem))
-    if fit.structure.timeline:
+    if fit.structure.timeline and sampled.is_representative:
         fit = replace(fit, gp=fit.gp._replace(kernel=trimmed(fit.gp.kernel, _FAINT * fit.noise)))
     fit = replace(fit, solver=AlongTime(timeline, _points(problem, sampled, timeline)))
     final = _with_later_points(fit.solver, problem, timeline)

@@ -16,7 +16,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from gpbo.core.groups import factors_at
-from gpbo.core.hyperparameters import Hyperparameter, flat, resolved, with_values
+from gpbo.core.hyperparameters import Hyperparameter, flat, is_hyperparameter, resolved, with_values
 from gpbo.core.inference import maximize
 from gpbo.core.kernel import Product, Sum
 from gpbo.core.priors import StudentT
@@ -30,6 +30,7 @@ from kernels import Kernel, Same, Scale
 _BATCH_ROWS, _LATEST_ROWS = 6144, 512  # the second of each series
 _YOUNG_ROWS = 30  # too few for a size that lasts
 _UNLIKE = 0.6  # the prior's scale, for a factor's logarithm
+_REVIVED = 0.3  # of a term's typical variance
 _TOLERANCE, _MAX_ITER = 2e-4, 40
 
 
@@ -46,17 +47,18 @@ def with_own_scales(fit: Fit) -> Fit:
     batches = np.r_[turns % min(-(-is_late.sum() // _BATCH_ROWS), count), -1]
 
     def task(gp: GP, batch: int) -> tuple[GP, Solver, Rows]:
-        free = _with_factors(gp, lambda it: replace(it, free=batches == batch))
-        return free, fit.solver, rows.take(is_late & (batches[series] == batch))
+        free = batches == batch
+        gp = _with_factors(gp, lambda it, lift: replace(it, value=it.value * lift**free, free=free))
+        return gp, fit.solver, rows.take(is_late & free[series])
 
-    gp = _optimized(*task(_with_factors(fit.gp, _learnable), 0))
-    held = jax.tree.map(_held, gp, is_leaf=lambda it: isinstance(it, Hyperparameter))
+    gp = _optimized(*task(_with_factors(fit.gp, lambda it, _: _learnable(it)), 0))
+    held = jax.tree.map(_held, gp, is_leaf=is_hyperparameter)
     tasks = (delayed(_optimized)(*task(held, it)) for it in range(1, batches.max() + 1))
     values = flat(gp).value
     for other in map(flat, Parallel(fit.problem.settings.n_jobs, return_as="generator")(tasks)):
         values[other.free] = other.value[other.free]
         fit.problem.report_progress()
-    return replace(fit, gp=_with_factors(with_values(gp, values), resolved))
+    return replace(fit, gp=_with_factors(with_values(gp, values), lambda it, _: resolved(it)))
 
 
 def with_new_series(fit: Fit, is_new: np.ndarray) -> Fit:
@@ -92,17 +94,23 @@ def _optimized(gp: GP, solver: Solver, rows: Rows) -> GP:
         return maximize(gp, solver, rows, tolerance=_TOLERANCE, max_iter=_MAX_ITER).gp
 
 
-def _with_factors(gp: GP, change: Callable[[Any], Any]) -> GP:
-    """Those of the noise and of the series' own terms. Free loadings on shared ones overfit."""
+def _with_factors(gp: GP, change: Callable[[Any, float], Any]) -> GP:
+    """Those of the noise and of the series' own terms. Free loadings on shared ones overfit.
+
+    The change also gets the factor that would revive a term which most series do without: where it
+    is switched off its gradient vanishes, and the one series that needs it would never find it.
+    """
 
     def changed(term: Kernel) -> Kernel:
         match getattr(term, "parts", ()):
             case *rest, Same() as same, Scale() as scale if same.inputs == scale.inputs:
-                return Product.of(*rest, same, scale.changed(factors=change(scale.factors)))
+                variance = vars(rest[0].leaves()[0])["variance"]
+                lift = np.sqrt(max(_REVIVED * variance.typical / variance.value, 1.0))
+                return Product.of(*rest, same, scale.changed(factors=change(scale.factors, lift)))
         return term
 
     assert gp.noise.scale
-    noise = gp.noise.scale._replace(factors=change(gp.noise.scale.factors))
+    noise = gp.noise.scale._replace(factors=change(gp.noise.scale.factors, 1.0))
     return gp._replace(kernel=Sum.of(*map(changed, gp.kernel.terms()))).with_noise(scale=noise)
 
 
@@ -111,5 +119,4 @@ def _learnable(factors: Any) -> Hyperparameter:
 
 
 def _held(node: Any) -> Any:
-    is_number = isinstance(node, Hyperparameter)
-    return replace(node, free=np.zeros_like(node.free)) if is_number else node
+    return replace(node, free=np.zeros_like(node.free)) if is_hyperparameter(node) else node

@@ -5,8 +5,10 @@ Each is looked for in the held-out errors or by a trial. A table that shows none
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 
+from gpbo.core.hyperparameters import is_hyperparameter
 from gpbo.core.kernel import Sum
 from gpbo.core.likelihoods.heavy_tailed import without_tails
 from gpbo.core.likelihoods.interface import Moments
@@ -36,7 +38,12 @@ def with_sceptical_prior(fit: Fit) -> Fit:
     if not is_open or len(problem) < _FEWEST_TO_DOUBT or evidence_of_structure(fit) > CHANCE:
         return fit
     target = fit.target._replace(variance=_NEXT_TO_NONE * fit.target.variance)
-    kernel = prior_gp(problem, fit.structure, target).kernel
+    kernel = jax.tree.map(  # a term that is revived later gets its usual size
+        lambda new, old: replace(new, typical=old.typical) if is_hyperparameter(new) else new,
+        prior_gp(problem, fit.structure, target).kernel,
+        fit.gp.kernel,
+        is_leaf=is_hyperparameter,
+    )
     sceptic = replace(fit, gp=fit.gp._replace(kernel=kernel)).optimized(ROUGH)
     return sceptic if sceptic.log_posterior > fit.log_posterior else fit
 

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from scipy.special import ndtri
 
-from gpbo.core.hyperparameters import Hyperparameter
+from gpbo.core.hyperparameters import Hyperparameter, is_hyperparameter
 from gpbo.core.likelihoods.classes import Classes
 from gpbo.core.likelihoods.gaussian import Gaussian
 from gpbo.core.likelihoods.ordinal import OrderedClasses
@@ -81,7 +81,7 @@ def with_priors(gp: GP, problem: Problem) -> GP:
             return replace(node, prior=Normal(np.log(node.value), _SCALES[node.unit]))
         return node
 
-    return jax.tree.map(with_prior, gp, is_leaf=lambda node: isinstance(node, Hyperparameter))
+    return jax.tree.map(with_prior, gp, is_leaf=is_hyperparameter)
 
 
 class _NoisePrior(NamedTuple):
