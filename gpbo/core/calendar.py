@@ -34,7 +34,9 @@ _MOVES = {
 }
 _BESIDE, _AROUND_EASTER, _WORKING_DAYS = 3, range(-49, 64), 10
 _FIRST_YEAR, _YEARS, _MONTH = 1600, 800, 365.2425 / 12
-_FIRSTS = (np.datetime64(f"{_FIRST_YEAR}-01") + np.arange(12 * _YEARS)).astype("M8[D]").astype(int)
+_FIRSTS = (
+    (12 * (_FIRST_YEAR - 1970) + np.arange(12 * _YEARS)).astype("M8[M]").astype("M8[D]").astype(int)
+)
 
 Rule = tuple[int, ...]
 
@@ -165,7 +167,7 @@ def _of_the_year() -> Iterator[tuple[str, Day]]:
 
 def _of_each_month() -> Iterator[tuple[str, Day]]:
     """Those that are counted from a month's end lie before the next one's first."""
-    week = np.datetime64("2001-01-01") + np.arange(7)  # from a Monday
+    week = np.arange("2001-01-01", "2001-01-08", dtype="M8[D]")  # from a Monday
     for by in range(-_BESIDE, 31):
         yield f"{_nth(by)} day of each month", Day((EACH_MONTH, *[by] * 7), "day", by)
     for by in range(-_BESIDE, _WORKING_DAYS):

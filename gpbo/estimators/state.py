@@ -16,7 +16,6 @@ from gpbo.core.solvers.interface import Solver
 from gpbo.core.solvers.posterior import LatentPosterior, moments_at, predict
 from gpbo.core.units import Column
 from gpbo.estimators.columns.imputation import Imputer
-from gpbo.estimators.columns.placeholders import codes
 from gpbo.estimators.columns.table import Table
 from gpbo.estimators.fitting.averaging import CHANCE
 from gpbo.estimators.fitting.calibration import Calibration
@@ -132,13 +131,11 @@ class FittedState(NamedTuple):
         """Where the training rows were among the user's."""
         return np.delete(np.arange(self.n_rows + len(self.blanks)), self.blanks)
 
-    def placeholders_among(self, y: np.ndarray) -> np.ndarray:
-        """A mask of codes such as −999. Without its rows, its predictions show what is usual."""
-        if self.training or len(self.classes):
-            usual = self.training.rows.y if self.training else np.empty(0)
-        else:
-            usual = self.mean(self.reference_rows, np.zeros(len(self.reference_rows)))
-        return codes(np.r_[usual, y])[len(usual) :]
+    def usual_values(self) -> np.ndarray:
+        """Of the target. Without its rows, a model's intervals show them."""
+        if self.training:
+            return self.training.rows.y
+        return np.ravel(self.predictive(self.reference_rows).interval(0.9))
 
     def most_probable(self, rows: np.ndarray) -> np.ndarray:
         """The mode's latent mean, or the classes' probabilities there: quick, without gaps."""

@@ -17,7 +17,7 @@ from gpbo.core.process import GP
 from gpbo.core.solvers.interface import Continued
 from gpbo.core.solvers.posterior import moments_at
 from gpbo.core.solvers.state_space import timeline_of
-from gpbo.estimators.columns.placeholders import outages
+from gpbo.estimators.columns.placeholders import codes, outages
 from gpbo.estimators.columns.table import BY_ROW, Table
 from gpbo.estimators.fitting.first_fit import gap_variances
 from gpbo.estimators.fitting.fit import Fit
@@ -49,7 +49,9 @@ def update(settings: Settings, state: FittedState, new: Table) -> FittedState:
         return state._replace(blanks=blanks)
     table = _joined(state, new)._replace(blanks=blanks)
     is_new = np.arange(len(table.y)) >= len(table.y) - len(new.y)
-    is_placeholder = state.placeholders_among(table.y) & settings.adapts_noise
+    is_whole = state.training or len(state.classes)
+    usual = table.y if is_whole else np.r_[state.usual_values(), table.y]
+    is_placeholder = codes(table.y, usual) & settings.adapts_noise
     if reason := _ruled_out(state, new, is_placeholder[is_new]):
         return _fitted_again(settings, state, table, reason)
 

@@ -81,13 +81,10 @@ def test_a_pattern_that_only_a_few_series_have_is_forecast(wander, monkeypatch):
     assert "cycle" in model.description_
 
 
-def test_one_zero_among_growing_series_does_not_carry_a_forecast_away():
-    rng, t = np.random.default_rng(0), np.arange(44)[:, None]
-    values = rng.uniform(50, 5000, 30) * np.exp(0.02 * t + rng.normal(0, 0.1, (44, 30)))
-    values[3, 0] = 0
-    model = GPRegressor().fit(*long_table(values[:40]))
-    last = model.forecast(4).groupby("shop").last().loc["shop 0"]
-    assert 0.5 * values[-1, 0] < last["low"] < values[-1, 0] < last["high"] < 2 * values[-1, 0]
+def test_exponential_growth_keeps_its_log_among_hundreds_of_series():
+    rng, t = np.random.default_rng(0), np.arange(20)[:, None]
+    values = rng.uniform(50, 5000, 200) * np.exp(0.2 * t + rng.normal(0, 0.02, (20, 200)))
+    assert GPRegressor().fit(*long_table(values)).target_transform_ == "log"
 
 
 def test_a_shock_that_all_share_passes_and_widens_a_total():

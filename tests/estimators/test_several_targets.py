@@ -59,6 +59,15 @@ def test_a_code_among_the_known_values_is_a_gap(model, code):
     np.testing.assert_array_equal(coded, blank)
 
 
+def test_a_plausible_99_is_no_code_to_a_model_that_was_saved_without_its_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    helper = rng.normal(300, 90, 80)
+    both = np.c_[helper / 20 + rng.normal(0, 0.3, 80), helper]
+    GPRegressor(method="sparse").fit(X, both).save(tmp_path / "model.npz")
+    saved = GPRegressor.load(tmp_path / "model.npz")
+    assert saved.predict(NEW[:1], known=[[np.nan, 99]])[0, 0] == pytest.approx(99 / 20, abs=1)
+
+
 def test_every_result_gains_a_last_axis_or_a_level(model):
     rows, names = NEW[:5], ["cost", "price", "other"]
     assert model.predict(rows, return_cov=True)[1].shape == (5, 5, 3)

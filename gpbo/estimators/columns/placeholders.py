@@ -12,18 +12,22 @@ _SHORTEST_OUTAGE, _MOST_ZEROS = 3, 0.05  # in rows, and as a share of them
 _YEAR = 365.2425
 
 
-def codes(y: np.ndarray) -> np.ndarray:
-    """A mask of the values that are all nines, and lie apart from all the others.
+def are_nines(y: np.ndarray) -> np.ndarray:
+    """A mask of the values that are all nines, in single precision too."""
+    return np.isin(np.abs(y).clip(max=1e30).astype(np.float32), _NINES.astype(np.float32))
+
+
+def codes(y: np.ndarray, usual: np.ndarray | None = None) -> np.ndarray:
+    """A mask of those that lie apart from the `usual` values, by default all the others.
 
     Prices are often all nines too, so a positive one must lie much farther off.
     """
-    found = np.zeros(len(y), bool)
-    nines = [it for it in np.r_[_NINES, -_NINES] if np.isclose(y, it, 1e-7, 0).any()]
-    others = y[~np.any([np.isclose(y, it, 1e-7, 0) for it in nines], axis=0)] if nines else y
-    for code in nines if len(np.unique(others)) > 1 else []:
+    found, usual = np.zeros(len(y), bool), y if usual is None else usual
+    others = usual[~are_nines(usual)]
+    for code in np.unique(y[are_nines(y)]) if len(others) and np.ptp(others) else []:
         spread = np.ptp(np.quantile(others, [0.05, 0.95])) or np.ptp(others)
         is_apart = np.abs(others - code).min() > spread * (_APART if code > 0 else 1)
-        found |= np.isclose(y, code, 1e-7, 0) & (is_apart or code < 0 <= others.min())
+        found |= (y == code) & (is_apart or code < 0 <= others.min())
     return found
 
 

@@ -5,6 +5,7 @@ on all rows, and a later one is dropped as soon as it cannot catch up.
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 import numpy as np
 from scipy.special import ndtri
@@ -20,6 +21,7 @@ _LEVEL = 0.1  # nats, gained by the last two steps: enough to rank the starts
 _RIVALS_GAIN = 2.0  # the most that a rival can hope for on all rows, over what the leader gained
 _CLOSE = 15.0  # nats, within which a scale is also judged by its held-out errors
 _ROOT_ODDS = 4.0  # nats in favour of the square root, for each series
+_MOST_ROOT_ODDS = 80.0  # so that a sample's evidence can still overrule them
 _SHARES = np.array([[0.025, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.975]]).T
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second rival
 
@@ -59,25 +61,27 @@ def best_fit(
     return best if chosen is best else chosen.optimized(tolerance)
 
 
-def _on_best_scale(ranked: Sequence[Fit]) -> Fit:
-    """Along time the square root is favoured: it lies between the others.
+def log_posterior_with_scale(fit: Fit) -> float:
+    """Along time the square root is favoured: it lies between the other scales.
 
     A forecast leaves the range in which a scale was judged, and the more series share the scale,
     the likelier it is that a logarithm carries one of them away.
     """
-    best, sizes = ranked[0], ranked[0].structure.noise_scale
-    n_series = len(sizes.groups) if sizes else int(bool(best.structure.timeline))
+    if not fit.structure.timeline or not fit.gp.warp.root:
+        return fit.log_posterior
+    n_series = len(sizes.groups) if (sizes := fit.structure.noise_scale) else 1
+    return fit.log_posterior + min(_ROOT_ODDS * n_series, _MOST_ROOT_ODDS)
 
-    def log_posterior(fit: Fit) -> float:
-        is_favoured = bool(fit.structure.timeline and fit.gp.warp.root)
-        return fit.log_posterior + _ROOT_ODDS * n_series * is_favoured
 
+def _on_best_scale(ranked: Sequence[Fit]) -> Fit:
+    """The odds are between scales: they must not turn a table into a series."""
+    is_series, n = ranked[0].structure.timeline, len(ranked[0].problem)
+    worth = log_posterior_with_scale if is_series else attrgetter("log_posterior")
     scales = {id(it.target): it for it in ranked[::-1]}.values()
-    least = max(map(log_posterior, scales)) - _CLOSE
-    if len(close := [it for it in scales if log_posterior(it) > least]) == 1:
+    least = max(map(worth, scales)) - _CLOSE
+    if len(close := [it for it in scales if worth(it) > least]) == 1:
         return close[0]
-    n = len(best.problem)
-    return max(close, key=lambda it: log_posterior(it) - n / 2 * np.log(_held_out_loss(it)))
+    return max(close, key=lambda it: worth(it) - n / 2 * np.log(_held_out_loss(it)))
 
 
 def _held_out_loss(fit: Fit) -> float:

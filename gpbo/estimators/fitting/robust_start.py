@@ -20,6 +20,7 @@ from gpbo.estimators.fitting.outliers import (
     log_density_of_outliers,
     neighbours,
 )
+from gpbo.estimators.fitting.restarts import log_posterior_with_scale
 from gpbo.estimators.problem import MOST_ERRORS, Problem
 from gpbo.estimators.structure.interface import Structure
 
@@ -46,7 +47,9 @@ def robust_first_fit(problem: Problem, structures: Sequence[Structure]) -> Fit:
     rows = held_out(rival, rival.cavity).take(fit.kept & ~kept)
     if rows.noise_share < 0.5 and np.all(rows.if_missed > rows.if_error - np.log(RARITY)):
         return fit  # the doubt is about the function, and they are signal
-    return max(fit, rival, key=lambda it: it.log_posterior + log_density_of_outliers(it))
+    return max(
+        fit, rival, key=lambda it: log_posterior_with_scale(it) + log_density_of_outliers(it)
+    )
 
 
 def _gross(fit: Fit) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpbo.core.predictive import LatentCovariance, Predictive
+from gpbo.estimators.columns.placeholders import are_nines, codes
 from gpbo.estimators.several_targets.models import SeveralTargets, on_own_scales
 from gpbo.estimators.state import FittedState
 
@@ -22,9 +23,8 @@ class Informed(NamedTuple):
     def with_known(self, X: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Such rows. A training row that lacked this target has the others that it had."""
         known = known.copy()
-        for marginal, column in zip(self.state.marginals, known.T, strict=True):
-            if (given := np.flatnonzero(np.isfinite(column))).size:
-                column[given[marginal.placeholders_among(column[given])]] = np.nan
+        for k in np.flatnonzero(are_nines(known).any(axis=0)):
+            known[codes(known[:, k], self.state.marginals[k].usual_values()), k] = np.nan
         inputs, values = np.hsplit(self.state.gapped, [X.shape[1]])
         keys, wanted = (
             pd.util.hash_pandas_object(pd.DataFrame(it), index=False) for it in (inputs, X)
