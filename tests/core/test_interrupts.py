@@ -52,14 +52,16 @@ def test_ctrl_c_that_python_drops_in_a_garbage_collection_still_ends_the_fit(mon
         if signal.getsignal(signal.SIGINT) is not signal.default_int_handler and not next(presses):
             signal.raise_signal(signal.SIGINT)
 
-    presses = itertools.count()
+    presses, thresholds = itertools.count(), gc.get_threshold()
     monkeypatch.setattr(sys, "unraisablehook", lambda _: None)
     gc.callbacks.append(press)
+    gc.set_threshold(10)  # or a small fit may see no collection
     try:
         with pytest.raises(KeyboardInterrupt):
             for _ in range(20):
                 JOBS["regressor"]()
     finally:
+        gc.set_threshold(*thresholds)
         gc.callbacks.remove(press)
 
 

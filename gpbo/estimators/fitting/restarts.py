@@ -20,7 +20,7 @@ SCREENING_ROWS, UNSCREENED_ROWS = 192, 336
 _LEVEL = 0.1  # nats, gained by the last two steps: enough to rank the starts
 _RIVALS_GAIN = 2.0  # the most that a rival can hope for on all rows, over what the leader gained
 _CLOSE = 15.0  # nats, within which a scale is also judged by its held-out errors
-_ROOT_ODDS = 4.0  # nats in favour of the square root, for each series
+_ROOT_ODDS = 4.0  # nats in favour of the square root, for each further series
 _MOST_ROOT_ODDS = 80.0  # so that a sample's evidence can still overrule them
 _SHARES = np.array([[0.025, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.975]]).T
 _LARGE_TABLE = 1500  # rows; above, larger samples are a cheaper safeguard than a second rival
@@ -62,15 +62,13 @@ def best_fit(
 
 
 def log_posterior_with_scale(fit: Fit) -> float:
-    """Along time the square root is favoured: it lies between the other scales.
+    """Among several series the square root is favoured: it lies between the other scales.
 
-    A forecast leaves the range in which a scale was judged, and the more series share the scale,
-    the likelier it is that a logarithm carries one of them away.
+    The more of them share a scale, the likelier it is that another one suits some of them badly.
     """
-    if not fit.structure.timeline or not fit.gp.warp.root:
+    if not (sizes := fit.structure.noise_scale) or not fit.gp.warp.root:
         return fit.log_posterior
-    n_series = len(sizes.groups) if (sizes := fit.structure.noise_scale) else 1
-    return fit.log_posterior + min(_ROOT_ODDS * n_series, _MOST_ROOT_ODDS)
+    return fit.log_posterior + min(_ROOT_ODDS * (len(sizes.groups) - 1), _MOST_ROOT_ODDS)
 
 
 def _on_best_scale(ranked: Sequence[Fit]) -> Fit:
