@@ -97,6 +97,7 @@ def test_a_shock_that_all_share_passes_and_widens_a_total():
     assert "shocks that all series share" in model.description_
 
 
+@pytest.mark.filterwarnings("ignore:`apply_async` is deprecated")  # joblib 1.5, of its own backend
 def test_batches_give_the_same_model_in_processes_and_on_dask(unlike, monkeypatch):
     monkeypatch.setattr(own_scales, "_BATCH_ROWS", 70)
     serial = GPRegressor().fit(*unlike).forecast(1)

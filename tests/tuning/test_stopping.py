@@ -80,11 +80,13 @@ def test_curves_that_span_orders_of_magnitude_are_forecast_too():
     def scaled(params):
         return (10 ** (3 * params["x"]) * (1 + 3 / step) for step in range(1, STEPS + 1))
 
-    study = tuned(scaled, 20)
-    stopped = [trial.params for trial in study.trials if trial.status == "stopped"]
-    ends, truth = study.predict(stopped), np.array([[*scaled(params)][-1] for params in stopped])
-    assert np.abs(np.log2(ends["mean"] / truth)).max() < 1
-    assert ((ends["low"] < truth) & (truth < ends["high"])).mean() > 0.8
+    are_held = []
+    for study in (tuned(scaled, 20, seed) for seed in range(3)):
+        stopped = [trial.params for trial in study.trials if trial.status == "stopped"]
+        ends, truth = study.predict(stopped), np.array([[*scaled(it)][-1] for it in stopped])
+        assert np.abs(np.log2(ends["mean"] / truth)).max() < 1
+        are_held += list((ends["low"] < truth) & (truth < ends["high"]))
+    assert np.mean(are_held) > 0.8
 
 
 def test_a_rising_score_is_stopped_as_a_falling_loss_is():
